@@ -24,7 +24,7 @@ var (
 //	2027-01-02T15:04:05.123Z/7   as printed, with the counter
 //	2027-01-02 16:04:05+01:00    RFC 3339, with a T or a space
 //	@1798902245.123              Unix seconds
-//	0x1a2d6fd130300007           the packed value
+//	0x1a2d6ede70300007           the packed value
 //
 // Digits finer than a millisecond are dropped. For times such as now and -5m,
 // see [ParseExpr].

@@ -1,0 +1,84 @@
+package hlc
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// reading is a Source's three clocks at one instant.
+type reading struct {
+	wall       time.Duration // since 1970
+	mono, boot time.Duration
+}
+
+// read takes a reading. Being descheduled between two of the clocks would look
+// like a step, so it tries a few times for an uninterrupted one.
+func read(src Source) reading {
+	const attempts, uninterrupted = 5, 100 * time.Microsecond
+	var best reading
+	quickest := time.Duration(math.MaxInt64)
+	for i := 0; i < attempts && quickest > uninterrupted; i++ {
+		r := reading{mono: src.Mono(), wall: sinceEpoch(src.Wall()), boot: src.Boot()}
+		if took := src.Mono() - r.mono; took < quickest {
+			best, quickest = r, took
+		}
+	}
+	return best
+}
+
+// sinceEpoch clamps t to 250 years from 1970, so that no date, however wrong,
+// overflows the arithmetic on offsets.
+func sinceEpoch(t time.Time) time.Duration {
+	return min(max(t.Sub(time.Unix(0, 0)), 0), 250*365*day)
+}
+
+// fromEpoch returns the timestamp of a time counted from 1970.
+func fromEpoch(d time.Duration) Timestamp { return pack(d.Milliseconds(), 0) }
+
+// physicalTime is a wall-clock anchor plus monotonic time, so a step of the wall
+// clock has no effect on it until it is told to follow.
+type physicalTime struct {
+	src     Source
+	anchor  atomic.Int64  // a Duration: wall minus mono, as last followed
+	highest atomic.Uint64 // the highest Timestamp returned since the last reset
+
+	// bootAnchor is wall minus boot, as last followed. Unlike the rest, it
+	// belongs to the one goroutine that follows.
+	bootAnchor time.Duration
+}
+
+// now stands still rather than go back when the anchor is moved back.
+func (p *physicalTime) now() Timestamp {
+	t := fromEpoch(time.Duration(p.anchor.Load()) + p.src.Mono())
+	for {
+		highest := p.highest.Load()
+		if t <= Timestamp(highest) {
+			return Timestamp(highest)
+		}
+		if p.highest.CompareAndSwap(highest, uint64(t)) {
+			return t
+		}
+	}
+}
+
+// gap returns how far following r would move physical time.
+func (p *physicalTime) gap(r reading) time.Duration {
+	return r.wall - r.mono - time.Duration(p.anchor.Load())
+}
+
+// step is gap without any time that the machine spent asleep.
+func (p *physicalTime) step(r reading) time.Duration { return r.wall - r.boot - p.bootAnchor }
+
+// follow anchors physical time to r's wall clock.
+func (p *physicalTime) follow(r reading) {
+	p.anchor.Store(int64(r.wall - r.mono))
+	p.bootAnchor = r.wall - r.boot
+}
+
+// reset is follow, but lets physical time go back. It discards whatever lead
+// built up while the clock was suspended, none of which got into a timestamp.
+func (p *physicalTime) reset(r reading) {
+	p.follow(r)
+	p.highest.Store(0)
+}
