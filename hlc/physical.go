@@ -39,24 +39,31 @@ func fromEpoch(d time.Duration) Timestamp { return pack(d.Milliseconds(), 0) }
 // physicalTime is a wall-clock anchor plus monotonic time, so a step of the wall
 // clock has no effect on it until it is told to follow.
 type physicalTime struct {
-	src     Source
-	anchor  atomic.Int64  // a Duration: wall minus mono, as last followed
-	highest atomic.Uint64 // the highest Timestamp returned since the last reset
+	src  Source
+	line atomic.Pointer[timeline]
 
 	// bootAnchor is wall minus boot, as last followed. Unlike the rest, it
 	// belongs to the one goroutine that follows.
 	bootAnchor time.Duration
 }
 
+// timeline is physical time between two resets. A reset replaces it whole, so a
+// reader that still holds the old anchor cannot raise the new highest.
+type timeline struct {
+	anchor  atomic.Int64  // a Duration: wall minus mono, as last followed
+	highest atomic.Uint64 // the highest Timestamp returned
+}
+
 // now stands still rather than go back when the anchor is moved back.
 func (p *physicalTime) now() Timestamp {
-	t := fromEpoch(time.Duration(p.anchor.Load()) + p.src.Mono())
+	line := p.line.Load()
+	t := fromEpoch(time.Duration(line.anchor.Load()) + p.src.Mono())
 	for {
-		highest := p.highest.Load()
+		highest := line.highest.Load()
 		if t <= Timestamp(highest) {
 			return Timestamp(highest)
 		}
-		if p.highest.CompareAndSwap(highest, uint64(t)) {
+		if line.highest.CompareAndSwap(highest, uint64(t)) {
 			return t
 		}
 	}
@@ -64,21 +71,24 @@ func (p *physicalTime) now() Timestamp {
 
 // gap returns how far following r would move physical time.
 func (p *physicalTime) gap(r reading) time.Duration {
-	return r.wall - r.mono - time.Duration(p.anchor.Load())
+	return r.wall - r.mono - time.Duration(p.line.Load().anchor.Load())
 }
 
 // step is gap without any time that the machine spent asleep.
 func (p *physicalTime) step(r reading) time.Duration { return r.wall - r.boot - p.bootAnchor }
 
 // follow anchors physical time to r's wall clock.
-func (p *physicalTime) follow(r reading) {
-	p.anchor.Store(int64(r.wall - r.mono))
-	p.bootAnchor = r.wall - r.boot
-}
+func (p *physicalTime) follow(r reading) { p.anchor(p.line.Load(), r) }
 
 // reset is follow, but lets physical time go back. It discards whatever lead
 // built up while the clock was suspended, none of which got into a timestamp.
 func (p *physicalTime) reset(r reading) {
-	p.follow(r)
-	p.highest.Store(0)
+	line := new(timeline)
+	p.anchor(line, r)
+	p.line.Store(line)
+}
+
+func (p *physicalTime) anchor(line *timeline, r reading) {
+	line.anchor.Store(int64(r.wall - r.mono))
+	p.bootAnchor = r.wall - r.boot
 }
