@@ -45,7 +45,7 @@ func (r *Reader) History(s Space, span Span, w Window, visit func(Version) bool)
 		r.prefix = AppendKey(r.prefix[:0], s, w.Resume.Key)
 		r.it.SeekGE(r.versionKey(w.Resume.Timestamp))
 	}
-	inWindow := func() bool { return r.onKey() && r.timestamp() > w.From }
+	inWindow := func() bool { return r.onKey && r.timestamp() > w.From }
 	var ver Version
 	for examined := 0; r.it.Valid(); r.leaveKey() {
 		if err := r.enterKey(); err != nil {
@@ -57,7 +57,7 @@ func (r *Reader) History(s Space, span Span, w Window, visit func(Version) bool)
 			}
 			examined++
 		}
-		for ; inWindow(); r.it.Next() {
+		for ; inWindow(); r.moved(r.it.Next()) {
 			if err := r.load(&ver); err != nil {
 				return nil, err
 			}

@@ -23,6 +23,8 @@ type Reader struct {
 	it *pebble.Iterator
 	// prefix is the unversioned engine key of the key being read.
 	prefix []byte
+	// onKey says whether the iterator is on a version of that key.
+	onKey bool
 	// scratch holds an upper bound, or a value that the iterator has left.
 	scratch []byte
 	// buf backs prefix until a key outgrows it.
@@ -59,7 +61,7 @@ func (r *Reader) Get(s Space, key []byte, v View) (Version, bool, error) {
 
 // At returns the version of key at exactly ts, even if it is a tombstone.
 func (r *Reader) At(s Space, key []byte, ts hlc.Timestamp) (Version, bool, error) {
-	if !r.seekPoint(s, key, ts) || r.timestamp() != ts {
+	if r.seekPoint(s, key, ts); !r.onKey || r.timestamp() != ts {
 		return Version{}, false, r.it.Error()
 	}
 	var ver Version
@@ -71,10 +73,10 @@ func (r *Reader) At(s Space, key []byte, ts hlc.Timestamp) (Version, bool, error
 
 // seekPoint moves to the newest version of key at or below ts, consulting the
 // bloom filters. The iterator cannot go on to another key from there.
-func (r *Reader) seekPoint(s Space, key []byte, ts hlc.Timestamp) bool {
+func (r *Reader) seekPoint(s Space, key []byte, ts hlc.Timestamp) {
 	r.it.SetBounds(nil, nil)
 	r.prefix = AppendKey(r.prefix[:0], s, key)
-	return r.it.SeekPrefixGE(r.versionKey(ts))
+	r.onKey = r.it.SeekPrefixGE(r.versionKey(ts))
 }
 
 // versionKey returns the engine key of the current key at ts, in the spare
@@ -92,23 +94,27 @@ func (r *Reader) enterKey() error {
 	if n == len(key) {
 		return fmt.Errorf("mvcc: unversioned record %q in a space of versions", key)
 	}
-	r.prefix = append(r.prefix[:0], key[:n]...)
+	r.prefix, r.onKey = append(r.prefix[:0], key[:n]...), true
 	return nil
 }
 
-// onKey reports whether the iterator is on a version of the current key.
-func (r *Reader) onKey() bool {
-	if !r.it.Valid() {
-		return false
+// moved takes the result of moving the iterator, and keeps onKey true to it.
+func (r *Reader) moved(valid bool) {
+	r.onKey = false
+	if valid {
+		key, n := r.it.Key(), len(r.prefix)
+		r.onKey = len(key) == n+suffixLen && split(key) == n && bytes.Equal(key[:n], r.prefix)
 	}
-	key, n := r.it.Key(), len(r.prefix)
-	return len(key) == n+suffixLen && split(key) == n && bytes.Equal(key[:n], r.prefix)
 }
 
 // leaveKey moves forward to the next key, unless the iterator is there already.
 func (r *Reader) leaveKey() {
-	if r.onKey() {
-		r.it.NextPrefix()
+	// Most keys have one version, and a plain step is cheaper.
+	if r.onKey {
+		r.moved(r.it.Next())
+	}
+	if r.onKey {
+		r.moved(r.it.NextPrefix())
 	}
 }
 
@@ -125,13 +131,11 @@ func (r *Reader) timestamp() hlc.Timestamp {
 // skipAbove moves from a version of the current key to its newest version at
 // or below ts, or to the next key if it has none.
 func (r *Reader) skipAbove(ts hlc.Timestamp) {
-	for steps := 0; r.timestamp() > ts; steps++ {
-		if steps == maxSteps {
-			r.it.SeekGE(r.versionKey(ts))
-			return
-		}
-		if r.it.Next(); !r.onKey() {
-			return
+	for steps := 0; r.onKey && r.timestamp() > ts; steps++ {
+		if steps < maxSteps {
+			r.moved(r.it.Next())
+		} else {
+			r.moved(r.it.SeekGE(r.versionKey(ts)))
 		}
 	}
 }
@@ -153,7 +157,7 @@ func (r *Reader) load(ver *Version) error {
 // their headers tell that they are hidden. They are just those within the
 // uncertainty interval, and backfills that are newer than the read.
 func (r *Reader) resolve(v View, ver *Version) (live bool, err error) {
-	for ; r.onKey(); r.it.Next() {
+	for ; r.onKey; r.moved(r.it.Next()) {
 		if err := r.load(ver); err != nil {
 			return false, err
 		}

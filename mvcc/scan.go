@@ -76,7 +76,7 @@ func (r *Reader) confine(s Space, span Span) bool {
 // the current key. It ends up on the oldest version of the key before.
 func (r *Reader) resolveBackward(v View, ver *Version) (live bool, err error) {
 	decision := hidden
-	for steps := 0; r.onKey(); steps++ {
+	for steps := 0; r.onKey; steps++ {
 		if steps == maxSteps {
 			return r.resolveBySeeking(v, ver)
 		}
@@ -90,7 +90,7 @@ func (r *Reader) resolveBackward(v View, ver *Version) (live bool, err error) {
 				r.keepValue(ver)
 			}
 		}
-		r.it.Prev()
+		r.moved(r.it.Prev())
 	}
 	if err := r.it.Error(); err != nil {
 		return false, err
@@ -100,14 +100,14 @@ func (r *Reader) resolveBackward(v View, ver *Version) (live bool, err error) {
 
 // resolveBySeeking is resolveBackward for a key with many versions.
 func (r *Reader) resolveBySeeking(v View, ver *Version) (live bool, err error) {
-	r.it.SeekGE(r.versionKey(v.ceiling()))
+	r.moved(r.it.SeekGE(r.versionKey(v.ceiling())))
 	if live, err = r.resolve(v, ver); err != nil {
 		return false, err
 	}
 	if live {
 		r.keepValue(ver)
 	}
-	r.it.SeekLT(r.prefix)
+	r.moved(r.it.SeekLT(r.prefix))
 	return live, nil
 }
 
