@@ -94,7 +94,8 @@ func (l *Log) Close() error {
 	return errors.Join(err, l.dir.lock.Close())
 }
 
-// Size returns the number of bytes in all segments.
+// Size returns the number of bytes written to the segments on disk. The active
+// one may also have reserved the rest of its segmentBytes.
 func (l *Log) Size() int64 {
 	return l.size.Load()
 }

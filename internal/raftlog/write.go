@@ -67,6 +67,9 @@ func (l *Log) startSegment(number uint64) error {
 	if err != nil {
 		return err
 	}
+	// Reserving the blocks makes syncs of large frames faster. Not every file
+	// system can, and a full disk is reported by the write that meets it.
+	_ = s.file.Preallocate(0, l.segmentBytes)
 	l.size.Add(s.end)
 	l.mu.Lock()
 	defer l.mu.Unlock()
