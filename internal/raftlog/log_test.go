@@ -154,7 +154,7 @@ func TestCacheKeepsOnlyTheNewest(t *testing.T) {
 }
 
 func TestDropReclaimsSpace(t *testing.T) {
-	fs := vfs.NewMem()
+	fs := vfs.NewCrashableMem()
 	l := open(t, fs, 500)
 	for i := uint64(1); i <= 20; i++ {
 		check(t, l.Append(one(i)))
@@ -174,7 +174,11 @@ func TestDropReclaimsSpace(t *testing.T) {
 	if l.Size() > 1000 {
 		t.Fatalf("%d bytes remain", l.Size())
 	}
-	wantLast(t, l, 20)
+	restarted := open(t, fs.CrashClone(vfs.CrashCloneCfg{}), 500)
+	if restarted.Oldest() != nil {
+		t.Fatal("a deleted segment came back after a crash")
+	}
+	wantLast(t, restarted, 20)
 }
 
 func TestConcurrentUseOnDisk(t *testing.T) {
