@@ -1,0 +1,145 @@
+// Package kvpb is the public gRPC API: the generated code of kv.proto and
+// cluster.proto, its limits and its errors.
+package kvpb
+
+import (
+	"bytes"
+	"time"
+	"unicode/utf8"
+)
+
+// The limits of a request. Clients and nodes check them with the same code.
+const (
+	MaxKeyBytes       = 8 << 10
+	MaxValueBytes     = 3 << 20
+	MaxRequestBytes   = 16 << 20 // the keys and values of one atomic write
+	MaxRequestKeys    = 100_000
+	MaxRequestIDBytes = 256
+	// MaxAhead is how far ahead of now a write may be timed.
+	MaxAhead = time.Minute
+	// ResultLifetime is how long a request ID's result is kept, and the furthest
+	// deadline of a ticket.
+	ResultLifetime = 10 * time.Minute
+	// ClientIDBytes and Lanes give the shape of a Ticket.
+	ClientIDBytes = 16
+	Lanes         = 32
+)
+
+// Validate checks what can be checked without a clock or the data. Its error is
+// an *Error.
+func (r *Request) Validate() error {
+	var problems [4]*Error
+	switch {
+	case r.Get != nil:
+		problems = [4]*Error{checkKey(r.Get.Key), r.Get.Options.check()}
+	case r.Scan != nil:
+		problems = [4]*Error{r.Scan.Span.check(), r.Scan.Options.check()}
+	case r.History != nil:
+		problems = [4]*Error{r.History.Span.check(), r.History.Options.check(),
+			refuse(r.History.To != 0 && r.History.From > r.History.To, "the window's start is after its end")}
+	case r.Put != nil:
+		problems = [4]*Error{checkPair(r.Put.Key, r.Put.Value), r.Put.Options.check(),
+			refuse(r.Put.IfAbsent && r.Put.IfVersion != 0, "a put cannot require both that the key is absent and that it has a version"),
+			refuse(r.Put.Backfill && r.Put.At == 0, "a backfill needs a timestamp to write at")}
+	case r.Delete != nil && r.Delete.Span == nil:
+		problems = [4]*Error{checkKey(r.Delete.Key), r.Delete.Options.check()}
+	case r.Delete != nil:
+		problems = [4]*Error{r.Delete.Span.check(), r.Delete.Options.check(),
+			refuse(len(r.Delete.Key) > 0, "a delete takes a key or a span, not both"),
+			refuse(r.Delete.IfVersion != 0, "a version condition needs a single key, not a span")}
+	case r.Increment != nil:
+		problems = [4]*Error{checkKey(r.Increment.Key), r.Increment.Options.check()}
+	case r.Import != nil:
+		problems = [4]*Error{r.Import.check(), r.Import.Options.check()}
+	case r.Now == nil:
+		return Invalid("the request is empty, or of a kind that this version does not know")
+	}
+	for _, problem := range problems {
+		if problem != nil {
+			return problem
+		}
+	}
+	return nil
+}
+
+// Validate checks one version of an import. Its error is an *Error.
+func (v *Version) Validate(backfill bool) error {
+	switch {
+	case backfill && v.GetTimestamp() == 0:
+		return Invalid("a backfill needs a timestamp for each version")
+	case v.GetDeleted() && len(v.Value) > 0:
+		return Invalid("a deletion cannot have a value")
+	}
+	return checkPair(v.GetKey(), v.GetValue()).Err()
+}
+
+func refuse(wrong bool, message string) *Error {
+	if wrong {
+		return &Error{Code: Error_INVALID, Message: message}
+	}
+	return nil
+}
+
+func tooLarge(what string, size, limit int) *Error {
+	if size > limit {
+		return Invalid("the %s is %d bytes; the limit is %d", what, size, limit)
+	}
+	return nil
+}
+
+func checkKey(key []byte) *Error {
+	if len(key) == 0 {
+		return Invalid("the key is empty")
+	}
+	return tooLarge("key", len(key), MaxKeyBytes)
+}
+
+func checkPair(key, value []byte) *Error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	return tooLarge("value", len(value), MaxValueBytes)
+}
+
+func (s *Span) check() *Error {
+	if len(s.GetEnd()) > 0 && bytes.Compare(s.Start, s.End) > 0 {
+		return Invalid("the span's start is after its end")
+	}
+	// The span of the longest key alone ends one byte further.
+	return tooLarge("span's bound", max(len(s.GetStart()), len(s.GetEnd())-1), MaxKeyBytes)
+}
+
+func (o *ReadOptions) check() *Error {
+	switch {
+	case o.GetAt() != 0 && o.MaxStalenessMs != 0:
+		return Invalid("a read takes a timestamp or a staleness bound, not both")
+	case o.GetStrict() && (o.At != 0 || o.MaxStalenessMs != 0):
+		return Invalid("a strict read is a current read: it takes no timestamp or staleness bound")
+	}
+	return nil
+}
+
+func (o *WriteOptions) check() *Error {
+	if t := o.GetTicket(); t != nil && (len(t.Client) != ClientIDBytes || t.Lane >= Lanes || t.Sequence == 0 || t.Deadline == 0) {
+		return Invalid("a ticket needs a client of %d bytes, a lane below %d, a sequence number and a deadline", ClientIDBytes, Lanes)
+	}
+	if !utf8.ValidString(o.GetRequestId()) {
+		return Invalid("the request ID is not UTF-8")
+	}
+	return tooLarge("request ID", len(o.GetRequestId()), MaxRequestIDBytes)
+}
+
+func (r *ImportRequest) check() *Error {
+	if len(r.Versions) == 0 || len(r.Versions) > MaxRequestKeys {
+		return Invalid("the import has %d keys; one request takes from 1 to %d", len(r.Versions), MaxRequestKeys)
+	}
+	size := 0
+	for i, v := range r.Versions {
+		if err := AsError(v.Validate(r.Backfill)); err != nil {
+			err.Item = uint32(i + 1)
+			return err
+		}
+		size += len(v.Key) + len(v.Value)
+	}
+	return tooLarge("import request", size, MaxRequestBytes)
+}

@@ -1,0 +1,140 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+// A stream with this much unanswered is not read, which slows its sender down.
+const (
+	maxCalls     = 8192
+	maxCallBytes = 64 << 20
+)
+
+// Handler answers one call on a batch stream. The calls of a frame are first
+// tried in turn with wait false, which saves a goroutine each. A handler that
+// would have to wait then does nothing and returns nil, and is called again, on
+// a goroutine of its own and with wait true.
+type Handler[Req Message] func(ctx context.Context, req Req, wait bool) Message
+
+// Serve answers the calls on a stream until it ends. Requests own their bytes.
+func Serve[R any, Req interface {
+	*R
+	Message
+}](stream FrameStream, stamps Stamps, handle Handler[Req]) error {
+	ctx, cancel := context.WithCancelCause(stream.Context())
+	defer cancel(nil)
+	s := &server[R, Req]{
+		ctx: ctx, cancel: cancel, handle: handle,
+		out: NewOutbox[item](queueBytes), budget: semaphore.NewWeighted(maxCallBytes),
+	}
+	// Send and Recv return only once this function has, so it cannot wait for them.
+	go func() { cancel(sendFrames(ctx, stream, s.out, stamps)) }()
+	go func() { cancel(s.receive(stream, stamps)) }()
+
+	ticker := time.NewTicker(pulse)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		s.out.Offer(item{}, 0)
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+	s.running.Lock() // no handler outlives the stream
+	defer s.running.Unlock()
+	if err := context.Cause(ctx); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+type server[R any, Req interface {
+	*R
+	Message
+}] struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	handle  Handler[Req]
+	out     *Outbox[item]
+	budget  *semaphore.Weighted
+	running sync.RWMutex // read-locked by each frame until all its calls are answered
+}
+
+func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
+	for {
+		frame, err := receiveFrame(stream, stamps)
+		if err != nil {
+			return err
+		}
+		// A larger frame is taken in parts, so the budget holds for it too.
+		for ids, bodies := frame.Ids, frame.Bodies; len(ids) > 0; {
+			n, total := 0, int64(0)
+			for ; n < len(ids) && total+weight(bodies[n]) <= maxCallBytes; n++ {
+				total += weight(bodies[n])
+			}
+			if err := s.budget.Acquire(s.ctx, total); err != nil {
+				return err
+			}
+			go s.answerAll(ids[:n], bodies[:n])
+			ids, bodies = ids[n:], bodies[n:]
+		}
+	}
+}
+
+// weight is a call's share of the budget. It is always below the whole.
+func weight(body []byte) int64 { return int64(len(body)) + maxCallBytes/maxCalls }
+
+func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
+	s.running.RLock()
+	defer s.running.RUnlock()
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	var answered int64
+	for i, body := range bodies {
+		if s.ctx.Err() != nil {
+			return
+		}
+		req := Req(new(R))
+		if err := req.UnmarshalVTUnsafe(body); err != nil {
+			s.cancel(kvpb.Invalid("the body of call %d is not a request: %v", ids[i], err))
+			return
+		}
+		if resp := s.handle(s.ctx, req, false); resp != nil {
+			s.reply(ids[i], resp)
+			answered += weight(body)
+			continue
+		}
+		waiting.Go(func() {
+			s.reply(ids[i], s.handle(s.ctx, req, true))
+			s.budget.Release(weight(body))
+		})
+	}
+	s.budget.Release(answered)
+}
+
+func (s *server[R, Req]) reply(id uint64, resp Message) {
+	body, err := resp.MarshalVT()
+	if err != nil {
+		s.cancel(err)
+		return
+	}
+	for {
+		full := s.out.Offer(item{id, body, true}, len(body))
+		if full == nil {
+			return
+		}
+		select {
+		case <-full:
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
