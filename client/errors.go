@@ -1,0 +1,77 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+// The reasons for which a call fails. Test for them with [errors.Is]. A call that
+// its context ended also matches the context's error.
+var (
+	// ErrNotFound means that the key has no value. An empty value is a value.
+	ErrNotFound = errors.New("key not found")
+	// ErrInvalid means that the call is wrong as it stands.
+	ErrInvalid = errors.New("invalid request")
+	// ErrConditionFailed means that nothing was written. Read again, and decide anew.
+	ErrConditionFailed = errors.New("condition failed")
+	// ErrUnavailable means that nothing was written, and that it is safe to try again.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrUnknownOutcome means that the write may or may not have happened. Repeat
+	// it only if it had a [RequestID], or if doing it twice is harmless.
+	ErrUnknownOutcome = errors.New("outcome unknown")
+	// ErrTimestampRefused means that the timestamp is collected, in the past or too far ahead.
+	ErrTimestampRefused = errors.New("timestamp refused")
+	// ErrBadToken means that a session token was altered, cut short or issued by
+	// another cluster. See [Session.Reset].
+	ErrBadToken = errors.New("bad session token")
+	// ErrWrongCluster means that an endpoint is not of the cluster that answered
+	// first. If the other endpoints were out of reach, ErrUnavailable matches too.
+	ErrWrongCluster = errors.New("wrong cluster")
+	// ErrPermissionDenied means that the credentials do not allow the call.
+	ErrPermissionDenied = errors.New("permission denied")
+)
+
+var reasons = map[kvpb.Error_Code]error{
+	kvpb.Error_INVALID:           ErrInvalid,
+	kvpb.Error_CONDITION_FAILED:  ErrConditionFailed,
+	kvpb.Error_UNAVAILABLE:       ErrUnavailable,
+	kvpb.Error_OUTCOME_UNKNOWN:   ErrUnknownOutcome,
+	kvpb.Error_TIMESTAMP_REFUSED: ErrTimestampRefused,
+	kvpb.Error_BAD_TOKEN:         ErrBadToken,
+	kvpb.Error_WRONG_CLUSTER:     ErrWrongCluster,
+	kvpb.Error_PERMISSION_DENIED: ErrPermissionDenied,
+}
+
+// Error is the type of every failure but [ErrNotFound].
+type Error struct {
+	// Message says what happened.
+	Message string
+	// Token, after a failed condition, is a session token that covers what it saw.
+	Token string
+	// Item, if not 0, is the position in an import of the version at fault, from 1.
+	Item int
+
+	reason error   // nil for a fault in a node
+	causes []error // what else errors.Is should match
+}
+
+func newError(err error, causes ...error) *Error {
+	e := kvpb.AsError(err)
+	return &Error{Message: e.Message, Token: e.Token, Item: int(e.Item), reason: reasons[e.Code], causes: causes}
+}
+
+func invalid(format string, args ...any) error { return newError(kvpb.Invalid(format, args...)) }
+
+func (e *Error) Error() string {
+	if e.reason == nil {
+		return e.Message
+	}
+	return e.reason.Error() + ": " + e.Message
+}
+
+// Is reports whether target is the reason for e.
+func (e *Error) Is(target error) bool { return target == e.reason }
+
+// Unwrap returns what contributed to e, such as the end of a context.
+func (e *Error) Unwrap() []error { return e.causes }

@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+// Version is a value that a key has had, or its deletion.
+type Version struct {
+	Key       string
+	Value     []byte
+	Timestamp hlc.Timestamp
+	Deleted   bool
+	// BackfilledAt, if not zero, is when the version was written into the past.
+	// Import ignores it.
+	BackfilledAt hlc.Timestamp
+}
+
+// Scan yields the keys of span in order, all as of one timestamp, and fetches
+// them a page at a time. An error is the last thing that it yields. It also takes
+// [Limit], [Reverse], [KeysOnly] and [PageTimeout].
+func (c *Client) Scan(ctx context.Context, span Span, options ...ReadOption) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		s, err := c.gather("Scan", anyRead|optLimit|optReverse|optKeysOnly|optPageTimeout, options)
+		if err == nil {
+			scan := s.scanRequest(span)
+			p := pager{exchange{req: kvpb.Request{Scan: scan}}, scan.Span.Start, &scan.Cursor, &scan.Limit}
+			err = c.pages(ctx, &s, &p, func(v *kvpb.Version, info *ReadInfo) bool {
+				return yield(Item{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), *info}, nil)
+			})
+		}
+		if err != nil {
+			yield(Item{}, err)
+		}
+	}
+}
+
+// History yields the versions of span's keys as [Client.Scan] does its items: by
+// key, newest first, deletions included. It also takes [From], [To], [Limit] and
+// [PageTimeout].
+func (c *Client) History(ctx context.Context, span Span, options ...ReadOption) iter.Seq2[Version, error] {
+	return func(yield func(Version, error) bool) {
+		s, err := c.gather("History", anyRead|optLimit|optFrom|optTo|optPageTimeout, options)
+		if err == nil {
+			history := &kvpb.HistoryRequest{
+				Span: span.proto(), Options: s.readOptions(new(kvpb.ReadOptions)),
+				From: s.number(optFrom), To: s.number(optTo), Limit: s.number(optLimit),
+			}
+			p := pager{exchange{req: kvpb.Request{History: history}}, history.Span.Start, &history.Cursor, &history.Limit}
+			err = c.pages(ctx, &s, &p, func(v *kvpb.Version, _ *ReadInfo) bool {
+				return yield(Version{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), v.Deleted, hlc.Timestamp(v.BackfilledAt)}, nil)
+			})
+		}
+		if err != nil {
+			yield(Version{}, err)
+		}
+	}
+}
+
+func (s *settings) scanRequest(span Span) *kvpb.ScanRequest {
+	return &kvpb.ScanRequest{
+		Span: span.proto(), Options: s.readOptions(new(kvpb.ReadOptions)),
+		Limit: s.number(optLimit), Reverse: s.has(optReverse), KeysOnly: s.has(optKeysOnly),
+	}
+}
+
+// pager is a scan or a history, with the two fields of its request that change
+// from page to page.
+type pager struct {
+	exchange
+	start  []byte
+	cursor *[]byte
+	limit  *uint64
+}
+
+// page is the response to either.
+type page interface {
+	GetVersions() []*kvpb.Version
+	GetCursor() []byte
+	GetInfo() *kvpb.ReadInfo
+}
+
+// pages passes each version to visit, until that returns false.
+func (c *Client) pages(ctx context.Context, s *settings, p *pager, visit func(*kvpb.Version, *ReadInfo) bool) error {
+	for {
+		got, err := c.nextPage(ctx, s, p)
+		if err != nil {
+			return err
+		}
+		info := s.served(got.GetInfo())
+		for _, v := range got.GetVersions() {
+			if !visit(v, &info) || *p.limit == 1 {
+				return nil
+			}
+			if *p.limit > 0 {
+				*p.limit--
+			}
+		}
+		if *p.cursor = got.GetCursor(); len(*p.cursor) == 0 {
+			return nil
+		}
+	}
+}
+
+func (c *Client) nextPage(ctx context.Context, s *settings, p *pager) (page, error) {
+	if s.has(optPageTimeout) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(s.number(optPageTimeout)))
+		defer cancel()
+	}
+	err := c.read(ctx, s, p.start, &p.exchange)
+	if p.req.Scan != nil {
+		return p.resp.Scan, err
+	}
+	return p.resp.History, err
+}

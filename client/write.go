@@ -1,0 +1,155 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+// A write is resent only while its ticket makes that safe.
+const (
+	// defaultPatience is for a call that has no deadline.
+	defaultPatience = time.Minute
+	// longestPatience, with the slack, stays within [kvpb.ResultLifetime].
+	longestPatience = 9 * time.Minute
+	// ticketSlack covers the last attempt, and the offsets between the nodes' clocks.
+	ticketSlack = 15 * time.Second
+)
+
+// WriteResult describes a write that has happened.
+type WriteResult struct {
+	// Timestamp is where the write landed.
+	Timestamp hlc.Timestamp
+	// Token is a session token that covers the write.
+	Token string
+	// Deleted is the number of keys that a deletion found with a value.
+	Deleted uint64
+	// Value is the result of an increment.
+	Value int64
+}
+
+// Put sets key to value. It also takes [IfAbsent], [IfVersion], [At] and [Backfill].
+//
+// Every write takes [RequestID], [Strict] and [WithSession]. It is retried for at
+// most nine minutes, or about one if ctx has no deadline.
+func (c *Client) Put(ctx context.Context, key string, value []byte, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("Put", anyWrite|optIfAbsent|optIfVersion|optAt|optBackfill, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	w := &struct {
+		write
+		put kvpb.PutRequest
+	}{put: kvpb.PutRequest{
+		Key: []byte(key), Value: value, At: s.number(optAt), Backfill: s.has(optBackfill),
+		IfAbsent: s.has(optIfAbsent), IfVersion: s.number(optIfVersion),
+	}}
+	w.req.Put, w.put.Options = &w.put, &w.options
+	return c.write(ctx, &s, w.put.Key, &w.write)
+}
+
+// Delete removes key's value, if it has one. Its history stays readable. It also
+// takes [IfVersion].
+func (c *Client) Delete(ctx context.Context, key string, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("Delete", anyWrite|optIfVersion, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	w := new(write)
+	w.req.Delete = &kvpb.DeleteRequest{Key: []byte(key), IfVersion: s.number(optIfVersion), Options: &w.options}
+	return c.write(ctx, &s, w.req.Delete.Key, w)
+}
+
+// DeleteSpan removes the values of span's keys, in atomic steps of up to 100,000.
+func (c *Client) DeleteSpan(ctx context.Context, span Span, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("DeleteSpan", anyWrite, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	w := new(write)
+	w.req.Delete = &kvpb.DeleteRequest{Span: span.proto(), Options: &w.options}
+	return c.write(ctx, &s, w.req.Delete.Span.Start, w)
+}
+
+// Increment adds delta to key's decimal value. A missing key counts as 0.
+func (c *Client) Increment(ctx context.Context, key string, delta int64, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("Increment", anyWrite, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	w := new(write)
+	w.req.Increment = &kvpb.IncrementRequest{Key: []byte(key), Delta: delta, Options: &w.options}
+	return c.write(ctx, &s, w.req.Increment.Key, w)
+}
+
+// Import writes up to 100,000 versions and 16 MiB: all of them or none. They share
+// a new timestamp, and the last of each key counts. With [Backfill], each lands at
+// its own timestamp instead. [Error.Item] names a version that was refused.
+func (c *Client) Import(ctx context.Context, versions []Version, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("Import", anyWrite|optBackfill, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	if len(versions) == 0 {
+		return WriteResult{}, invalid("the import is empty")
+	}
+	w := new(write)
+	w.req.Import = &kvpb.ImportRequest{Versions: make([]*kvpb.Version, len(versions)), Backfill: s.has(optBackfill), Options: &w.options}
+	for i, v := range versions {
+		w.req.Import.Versions[i] = &kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted}
+	}
+	return c.write(ctx, &s, w.req.Import.Versions[0].Key, w)
+}
+
+// write is an exchange whose request points at options.
+type write struct {
+	exchange
+	options kvpb.WriteOptions
+}
+
+// write gets the answer to w, a write that begins at key.
+func (c *Client) write(ctx context.Context, s *settings, key []byte, w *write) (WriteResult, error) {
+	w.options.RequestId, w.options.Strict, w.options.Token = s.requestID, s.has(optStrict), s.session.Token()
+	if err := w.req.Validate(); err != nil {
+		return WriteResult{}, newError(err)
+	}
+	way := call{router: c.router, target: leader, key: key, write: true, patience: s.patience(ctx)}
+	err := way.run(ctx, func(n *node) (*kvpb.Error, error) {
+		if w.options.Ticket == nil {
+			now, err := n.clusterTime(ctx)
+			if err != nil {
+				return nil, err
+			}
+			w.options.Ticket = c.tickets.Take(now.Add(way.patience + ticketSlack))
+		}
+		return way.send(ctx, n, &w.exchange)
+	})
+	if w.options.Ticket != nil {
+		c.tickets.Return(w.options.Ticket)
+	}
+	if err != nil {
+		s.session.advance(w.resp.Error.GetToken(), 0)
+		return WriteResult{}, err
+	}
+	done := w.resp.Write
+	result := WriteResult{hlc.Timestamp(done.GetTimestamp()), done.GetToken(), done.GetDeleted(), done.GetValue()}
+	if s.has(optBackfill) {
+		s.session.advance(result.Token, 0) // it covers the moment of the backfill itself
+	} else {
+		s.session.advance(result.Token, result.Timestamp)
+	}
+	return result, nil
+}
+
+// patience returns for how long a write may be resent.
+func (s *settings) patience(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(time.Until(deadline), longestPatience)
+	}
+	if s.has(optAt) && !s.has(optBackfill) {
+		return defaultPatience + kvpb.MaxAhead
+	}
+	return defaultPatience
+}
