@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/connectivity"
+
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -127,7 +129,9 @@ func (r *router) learn(hint *kvpb.Route) {
 		}
 		r.nodes[address] = n
 	}
-	n.suspect.Store(true) // it may be out of our reach, and no call should wait to see
+	if n.conn.GetState() != connectivity.Ready {
+		n.suspect.Store(true) // it may be out of our reach, and no call should wait to see
+	}
 	r.replaceRoutes(func(rt route) bool {
 		return kvpb.Holds(start, end, rt.start) || kvpb.Holds(rt.start, rt.end, start)
 	}, route{bytes.Clone(start), bytes.Clone(end), n})
