@@ -860,7 +860,7 @@ func (x *Page) GetRetries() []*kvpb.Retry {
 // The inside of a client's cursor. It is not signed, and so moves no clock.
 type Cursor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The first key that is still due.
+	// The next page's start or, in reverse, its end.
 	Key      []byte `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	ResumeAt uint64 `protobuf:"fixed64,2,opt,name=resume_at,json=resumeAt,proto3" json:"resume_at,omitempty"`
 	// The timestamp of the whole scan.
@@ -1218,6 +1218,59 @@ func (x *PledgeRequest) GetFounder() string {
 	return ""
 }
 
+type FoundRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	MaxOffsetNanos int64                  `protobuf:"varint,1,opt,name=max_offset_nanos,json=maxOffsetNanos,proto3" json:"max_offset_nanos,omitempty"`
+	// How many nodes to wait for, the founder included.
+	Nodes         uint32 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FoundRequest) Reset() {
+	*x = FoundRequest{}
+	mi := &file_peerpb_peer_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FoundRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FoundRequest) ProtoMessage() {}
+
+func (x *FoundRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_peer_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FoundRequest.ProtoReflect.Descriptor instead.
+func (*FoundRequest) Descriptor() ([]byte, []int) {
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FoundRequest) GetMaxOffsetNanos() int64 {
+	if x != nil {
+		return x.MaxOffsetNanos
+	}
+	return 0
+}
+
+func (x *FoundRequest) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
 var File_peerpb_peer_proto protoreflect.FileDescriptor
 
 const file_peerpb_peer_proto_rawDesc = "" +
@@ -1316,16 +1369,19 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\n" +
 	"pledged_to\x18\x05 \x01(\tR\tpledgedTo\")\n" +
 	"\rPledgeRequest\x12\x18\n" +
-	"\afounder\x18\x01 \x01(\tR\afounder2\x8f\x02\n" +
+	"\afounder\x18\x01 \x01(\tR\afounder\"N\n" +
+	"\fFoundRequest\x12(\n" +
+	"\x10max_offset_nanos\x18\x01 \x01(\x03R\x0emaxOffsetNanos\x12\x14\n" +
+	"\x05nodes\x18\x02 \x01(\rR\x05nodes2\x8f\x02\n" +
 	"\x04Peer\x12>\n" +
 	"\x04Raft\x12\x1b.tidemark.peer.v1.RaftFrame\x1a\x17.tidemark.peer.v1.Empty(\x01\x125\n" +
 	"\aForward\x12\x12.tidemark.v1.Frame\x1a\x12.tidemark.v1.Frame(\x010\x01\x12F\n" +
 	"\bSnapshot\x12\x1f.tidemark.peer.v1.SnapshotChunk\x1a\x17.tidemark.peer.v1.Empty(\x01\x12H\n" +
-	"\x05Probe\x12\x1e.tidemark.peer.v1.ProbeRequest\x1a\x1f.tidemark.peer.v1.ProbeResponse2\x90\x02\n" +
+	"\x05Probe\x12\x1e.tidemark.peer.v1.ProbeRequest\x1a\x1f.tidemark.peer.v1.ProbeResponse2\x97\x02\n" +
 	"\tBootstrap\x12A\n" +
 	"\x05Hello\x12\x17.tidemark.peer.v1.Empty\x1a\x1f.tidemark.peer.v1.HelloResponse\x12B\n" +
-	"\x06Pledge\x12\x1f.tidemark.peer.v1.PledgeRequest\x1a\x17.tidemark.peer.v1.Empty\x129\n" +
-	"\x05Found\x12\x17.tidemark.peer.v1.Empty\x1a\x17.tidemark.peer.v1.Empty\x12A\n" +
+	"\x06Pledge\x12\x1f.tidemark.peer.v1.PledgeRequest\x1a\x17.tidemark.peer.v1.Empty\x12@\n" +
+	"\x05Found\x12\x1e.tidemark.peer.v1.FoundRequest\x1a\x17.tidemark.peer.v1.Empty\x12A\n" +
 	"\x04Join\x12\x18.tidemark.peer.v1.Member\x1a\x1f.tidemark.peer.v1.ClusterRecordB,Z*github.com/tidemark-kv/tidemark/rpc/peerpbb\x06proto3"
 
 var (
@@ -1341,7 +1397,7 @@ func file_peerpb_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_peerpb_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_peerpb_peer_proto_goTypes = []any{
 	(Read_Kind)(0),          // 0: tidemark.peer.v1.Read.Kind
 	(*Empty)(nil),           // 1: tidemark.peer.v1.Empty
@@ -1360,54 +1416,55 @@ var file_peerpb_peer_proto_goTypes = []any{
 	(*ProbeResponse)(nil),   // 14: tidemark.peer.v1.ProbeResponse
 	(*HelloResponse)(nil),   // 15: tidemark.peer.v1.HelloResponse
 	(*PledgeRequest)(nil),   // 16: tidemark.peer.v1.PledgeRequest
-	(*RangeState)(nil),      // 17: tidemark.peer.v1.RangeState
-	(*Command)(nil),         // 18: tidemark.peer.v1.Command
-	(*kvpb.Error)(nil),      // 19: tidemark.v1.Error
-	(*Result)(nil),          // 20: tidemark.peer.v1.Result
-	(*kvpb.Version)(nil),    // 21: tidemark.v1.Version
-	(*kvpb.Retry)(nil),      // 22: tidemark.v1.Retry
-	(*Descriptor)(nil),      // 23: tidemark.peer.v1.Descriptor
-	(*kvpb.NodeStatus)(nil), // 24: tidemark.v1.NodeStatus
-	(*ClusterRecord)(nil),   // 25: tidemark.peer.v1.ClusterRecord
-	(*Member)(nil),          // 26: tidemark.peer.v1.Member
-	(*kvpb.Frame)(nil),      // 27: tidemark.v1.Frame
+	(*FoundRequest)(nil),    // 17: tidemark.peer.v1.FoundRequest
+	(*RangeState)(nil),      // 18: tidemark.peer.v1.RangeState
+	(*Command)(nil),         // 19: tidemark.peer.v1.Command
+	(*kvpb.Error)(nil),      // 20: tidemark.v1.Error
+	(*Result)(nil),          // 21: tidemark.peer.v1.Result
+	(*kvpb.Version)(nil),    // 22: tidemark.v1.Version
+	(*kvpb.Retry)(nil),      // 23: tidemark.v1.Retry
+	(*Descriptor)(nil),      // 24: tidemark.peer.v1.Descriptor
+	(*kvpb.NodeStatus)(nil), // 25: tidemark.v1.NodeStatus
+	(*ClusterRecord)(nil),   // 26: tidemark.peer.v1.ClusterRecord
+	(*Member)(nil),          // 27: tidemark.peer.v1.Member
+	(*kvpb.Frame)(nil),      // 28: tidemark.v1.Frame
 }
 var file_peerpb_peer_proto_depIdxs = []int32{
 	3,  // 0: tidemark.peer.v1.RaftFrame.messages:type_name -> tidemark.peer.v1.RaftMessage
 	4,  // 1: tidemark.peer.v1.RaftMessage.beat:type_name -> tidemark.peer.v1.Beat
 	4,  // 2: tidemark.peer.v1.RaftMessage.ack:type_name -> tidemark.peer.v1.Beat
 	5,  // 3: tidemark.peer.v1.Beat.ranges:type_name -> tidemark.peer.v1.RangeBeat
-	17, // 4: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
+	18, // 4: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
 	9,  // 5: tidemark.peer.v1.RangeRequest.read:type_name -> tidemark.peer.v1.Read
-	18, // 6: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
-	19, // 7: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
+	19, // 6: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
+	20, // 7: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
 	10, // 8: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
-	20, // 9: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
+	21, // 9: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
 	12, // 10: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
 	0,  // 11: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
-	21, // 12: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
+	22, // 12: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
 	11, // 13: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
-	22, // 14: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
-	23, // 15: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	24, // 16: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	25, // 17: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	26, // 18: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	23, // 14: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
+	24, // 15: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
+	25, // 16: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	26, // 17: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	27, // 18: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
 	2,  // 19: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	27, // 20: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	28, // 20: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
 	6,  // 21: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
 	13, // 22: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
 	1,  // 23: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
 	16, // 24: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	1,  // 25: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.Empty
-	26, // 26: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	17, // 25: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	27, // 26: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
 	1,  // 27: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	27, // 28: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	28, // 28: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
 	1,  // 29: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
 	14, // 30: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
 	15, // 31: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
 	1,  // 32: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
 	1,  // 33: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	25, // 34: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	26, // 34: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
 	27, // [27:35] is the sub-list for method output_type
 	19, // [19:27] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
@@ -1427,7 +1484,7 @@ func file_peerpb_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peerpb_peer_proto_rawDesc), len(file_peerpb_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

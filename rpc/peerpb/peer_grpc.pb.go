@@ -250,8 +250,8 @@ type BootstrapClient interface {
 	Hello(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*HelloResponse, error)
 	// Asks for a durable promise to back no other founder.
 	Pledge(ctx context.Context, in *PledgeRequest, opts ...grpc.CallOption) (*Empty, error)
-	// Tells a node that a majority has pledged to it.
-	Found(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error)
+	// Tells a node that a majority has pledged to it, and waits for them to join.
+	Found(ctx context.Context, in *FoundRequest, opts ...grpc.CallOption) (*Empty, error)
 	// Adds a member, or returns the one that has its UID.
 	Join(ctx context.Context, in *Member, opts ...grpc.CallOption) (*ClusterRecord, error)
 }
@@ -284,7 +284,7 @@ func (c *bootstrapClient) Pledge(ctx context.Context, in *PledgeRequest, opts ..
 	return out, nil
 }
 
-func (c *bootstrapClient) Found(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error) {
+func (c *bootstrapClient) Found(ctx context.Context, in *FoundRequest, opts ...grpc.CallOption) (*Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
 	err := c.cc.Invoke(ctx, Bootstrap_Found_FullMethodName, in, out, cOpts...)
@@ -313,8 +313,8 @@ type BootstrapServer interface {
 	Hello(context.Context, *Empty) (*HelloResponse, error)
 	// Asks for a durable promise to back no other founder.
 	Pledge(context.Context, *PledgeRequest) (*Empty, error)
-	// Tells a node that a majority has pledged to it.
-	Found(context.Context, *Empty) (*Empty, error)
+	// Tells a node that a majority has pledged to it, and waits for them to join.
+	Found(context.Context, *FoundRequest) (*Empty, error)
 	// Adds a member, or returns the one that has its UID.
 	Join(context.Context, *Member) (*ClusterRecord, error)
 	mustEmbedUnimplementedBootstrapServer()
@@ -333,7 +333,7 @@ func (UnimplementedBootstrapServer) Hello(context.Context, *Empty) (*HelloRespon
 func (UnimplementedBootstrapServer) Pledge(context.Context, *PledgeRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Pledge not implemented")
 }
-func (UnimplementedBootstrapServer) Found(context.Context, *Empty) (*Empty, error) {
+func (UnimplementedBootstrapServer) Found(context.Context, *FoundRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Found not implemented")
 }
 func (UnimplementedBootstrapServer) Join(context.Context, *Member) (*ClusterRecord, error) {
@@ -397,7 +397,7 @@ func _Bootstrap_Pledge_Handler(srv interface{}, ctx context.Context, dec func(in
 }
 
 func _Bootstrap_Found_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Empty)
+	in := new(FoundRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -409,7 +409,7 @@ func _Bootstrap_Found_Handler(srv interface{}, ctx context.Context, dec func(int
 		FullMethod: Bootstrap_Found_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(BootstrapServer).Found(ctx, req.(*Empty))
+		return srv.(BootstrapServer).Found(ctx, req.(*FoundRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
