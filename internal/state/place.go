@@ -1,0 +1,54 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// Place is a point in a key space, which exactly one range holds.
+type Place struct {
+	Space mvcc.Space
+	Key   []byte
+	// Before means the point just before Key, where a reverse scan begins. With an
+	// empty Key that is the end of the space.
+	Before bool
+}
+
+// compare returns 0 if the range holds the place, and otherwise the side of the
+// place that the range is on.
+func (p Place) compare(d *peerpb.Descriptor) int {
+	if c := cmp.Compare(mvcc.Space(d.Space), p.Space); c != 0 {
+		return c
+	}
+	switch last := p.Before && len(p.Key) == 0; {
+	case last && len(d.End) == 0, p.Before && !last && bytes.Equal(d.End, p.Key):
+		return 0
+	case last:
+		return -1
+	case p.Before && bytes.Equal(d.Start, p.Key):
+		return 1
+	case kvpb.Holds(d.Start, d.End, p.Key):
+		return 0
+	}
+	return bytes.Compare(d.Start, p.Key)
+}
+
+// CompareRanges orders ranges by space, then by start key.
+func CompareRanges(a, b *peerpb.Descriptor) int {
+	return cmp.Or(cmp.Compare(a.Space, b.Space), bytes.Compare(a.Start, b.Start))
+}
+
+// Find returns the element whose range holds a place, from a list in the order
+// of [CompareRanges].
+func Find[T any](sorted []T, rangeOf func(T) *peerpb.Descriptor, p Place) (found T, ok bool) {
+	i, ok := slices.BinarySearchFunc(sorted, p, func(t T, p Place) int { return p.compare(rangeOf(t)) })
+	if ok {
+		found = sorted[i]
+	}
+	return found, ok
+}

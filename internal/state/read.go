@@ -1,0 +1,134 @@
+package state
+
+import (
+	"bytes"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+const (
+	// pageBytes ends a page, unless it is empty. So even the largest value fits
+	// in the 4 MiB that a stock gRPC client takes.
+	pageBytes = 1 << 20
+	// pageKeys bounds a page's work when most keys are deleted, or only counted.
+	pageKeys = 100_000
+	// versionOverhead is about what a version adds to a page beside its bytes.
+	versionOverhead = 32
+)
+
+// Span returns the keys that a read covers.
+func Span(read *peerpb.Read) mvcc.Span {
+	if read.Kind == peerpb.Read_GET {
+		return mvcc.Span{Start: read.Start, End: kvpb.After(read.Start)}
+	}
+	return mvcc.Span{Start: read.Start, End: read.End, Reverse: read.Reverse, MaxKeys: pageKeys}
+}
+
+// ReadPage evaluates one page of a read in a range. The page owns its bytes.
+func ReadPage(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
+	page := &peerpb.Page{Timestamp: uint64(view.Timestamp)}
+	space := mvcc.Space(d.Space)
+	if read.Kind == peerpb.Read_GET {
+		v, found, err := data.Get(space, read.Start, view)
+		if found {
+			page.Versions = []*kvpb.Version{{Value: bytes.Clone(v.Value), Timestamp: uint64(v.Timestamp)}}
+		}
+		return page, err
+	}
+
+	span, beyond := Clip(d, Span(read))
+	b := pageBuilder{read: read, page: page}
+	if read.Kind == peerpb.Read_HISTORY {
+		resume, err := data.History(space, span, window(read, view), b.add)
+		if resume != nil {
+			page.Next = &peerpb.Cursor{Key: resume.Key, ResumeAt: uint64(resume.Timestamp)}
+		}
+		if err != nil {
+			return nil, err
+		}
+	} else {
+		resume, err := data.Scan(space, span, view, b.add)
+		if err != nil {
+			return nil, err
+		}
+		if resume != nil && read.Reverse {
+			resume = kvpb.After(resume)
+		}
+		if resume != nil {
+			page.Next = &peerpb.Cursor{Key: resume}
+		}
+	}
+	if page.Next == nil && beyond != nil {
+		page.Next = &peerpb.Cursor{Key: beyond}
+	}
+	return page, nil
+}
+
+func window(read *peerpb.Read, view mvcc.View) mvcc.Window {
+	w := mvcc.Window{From: hlc.Timestamp(read.From), To: view.Timestamp}
+	if read.To != 0 {
+		w.To = min(w.To, hlc.Timestamp(read.To))
+	}
+	if view.Current {
+		w.AsOf = view.Timestamp
+	}
+	if read.ResumeAt != 0 {
+		w.Resume = &mvcc.Position{Key: read.Start, Timestamp: hlc.Timestamp(read.ResumeAt)}
+	}
+	return w
+}
+
+// pageBuilder fills a page. It allocates for many versions at a time.
+type pageBuilder struct {
+	read     *peerpb.Read
+	page     *peerpb.Page
+	size     int
+	bytes    []byte
+	versions []kvpb.Version
+}
+
+func (b *pageBuilder) add(v mvcc.Version) bool {
+	if b.page.Count == b.read.MaxItems && b.read.MaxItems != 0 {
+		return false
+	}
+	if b.read.Kind == peerpb.Read_COUNT {
+		b.page.Count++
+		return true
+	}
+	if b.read.KeysOnly {
+		v.Value = nil
+	}
+	size := len(v.Key) + len(v.Value)
+	if b.size += size + versionOverhead; b.size > pageBytes && b.page.Count > 0 {
+		return false
+	}
+	expected := 64
+	if b.read.MaxItems != 0 {
+		expected = int(min(b.read.MaxItems-b.page.Count, 256))
+	}
+	if len(b.versions) == 0 {
+		b.versions = make([]kvpb.Version, expected)
+	}
+	if cap(b.bytes)-len(b.bytes) < size {
+		b.bytes = make([]byte, 0, max(size, min(size*expected, 32<<10)))
+	}
+	out := &b.versions[0]
+	b.versions = b.versions[1:]
+	out.Key, out.Value = b.copy(v.Key), b.copy(v.Value)
+	out.Timestamp, out.Deleted = uint64(v.Timestamp), v.Deleted
+	if v.Backfill {
+		out.BackfilledAt = uint64(v.Local)
+	}
+	b.page.Versions = append(b.page.Versions, out)
+	b.page.Count++
+	return true
+}
+
+func (b *pageBuilder) copy(p []byte) []byte {
+	start := len(b.bytes)
+	b.bytes = append(b.bytes, p...)
+	return b.bytes[start:len(b.bytes):len(b.bytes)]
+}
