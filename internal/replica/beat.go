@@ -1,0 +1,140 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// tickInterval is how often Raft prods a follower that lags.
+const tickInterval = 100 * time.Millisecond
+
+// round gathers one beat for each other node.
+type round struct {
+	grant // its bound is 0 while the clock is out of service
+	beats map[uint64]*peerpb.Beat
+}
+
+// beat sends the beats and runs the timers of every replica.
+func (s *Store) beat() error {
+	ticker := time.NewTicker(beatInterval)
+	defer ticker.Stop()
+	for {
+		rd := round{grant{sent: s.Source.Boot()}, map[uint64]*peerpb.Beat{}}
+		if now, err := s.Clock.Now(); err == nil {
+			rd.bound = now.Add(leaseDuration)
+		}
+		for _, r := range s.Replicas() {
+			r.tick(rd)
+		}
+		for node, beat := range rd.beats {
+			s.Transport.Send(node, &peerpb.RaftMessage{Beat: beat})
+		}
+		select {
+		case <-ticker.C:
+		case <-s.beatNow:
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		}
+	}
+}
+
+func (s *Store) requestBeat() {
+	select {
+	case s.beatNow <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Replica) tick(rd round) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.tenure
+	switch {
+	case r.paused:
+	case t == nil:
+		r.campaign(rd.sent)
+	case len(r.Descriptor().Voters) > 1 && rd.sent-max(t.began, t.lease.majority.sent) > leaseDuration:
+		r.stepDown() // this also ends a handover that failed
+	case rd.bound != 0:
+		r.lead(t, rd)
+	}
+}
+
+// lead adds this range to the round's beats.
+func (r *Replica) lead(t *tenure, rd round) {
+	st := r.state.Load()
+	if t.handover == 0 {
+		r.promise.extend(rd.sent, rd.bound)
+		t.lease.add(r.id, rd.grant, st.Range.Voters)
+		// A later leader stamps above the bound, and this one above now, but for
+		// what is in flight.
+		if now, err := r.now(); err == nil && t.established {
+			r.closed.advance(st.Index, min(now, t.lease.majority.bound, t.flight.oldest()-1))
+		}
+		r.notify()
+	}
+	last, _ := r.store.log.Group(r.rangeID).LastIndex() // it never fails
+	lags := false
+	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		if id == r.id {
+			return
+		}
+		lags = lags || p.State != tracker.StateReplicate || p.Match < last
+		if t.handover != 0 {
+			return
+		}
+		beat := rd.beats[NodeOf(id)]
+		if beat == nil {
+			beat = &peerpb.Beat{Sent: int64(rd.sent), Bound: uint64(rd.bound)}
+			rd.beats[NodeOf(id)] = beat
+		}
+		beat.Ranges = append(beat.Ranges, &peerpb.RangeBeat{
+			RangeId: r.rangeID, Term: r.term, Leader: r.id, Follower: id, Commit: min(p.Match, st.Index),
+			Closed: uint64(r.closed.timestamp), ClosedIndex: st.Index,
+		})
+	})
+	if lags && rd.sent-t.ticked >= tickInterval {
+		t.ticked = rd.sent
+		r.raft.Tick()
+		r.observe()
+	}
+}
+
+// follow handles a range's part of a beat, and reports whether it made the promise.
+func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if b.Follower != r.id {
+		return false
+	}
+	following := func() bool { return b.Term == r.term && b.Leader == r.leader.Load() }
+	if !r.paused && (!following() || b.Commit > r.commit) {
+		// Raft adopts a new leader, or tells an old one that it is deposed.
+		r.step(&raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: &b.Leader, To: &b.Follower, Term: &b.Term, Commit: &b.Commit})
+	}
+	if !following() {
+		return false
+	}
+	r.promise.extend(r.store.Source.Boot(), bound)
+	r.deferElection(leaseDuration)
+	r.closed.add(notice{hlc.Timestamp(b.Closed), b.ClosedIndex}, r.state.Load().Index)
+	r.notify()
+	return true
+}
+
+// acknowledged counts a follower's promise.
+func (r *Replica) acknowledged(b *peerpb.RangeBeat, g grant) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.tenure; t != nil && b.Term == r.term {
+		t.lease.add(b.Follower, g, r.Descriptor().Voters)
+		r.notify()
+	}
+}

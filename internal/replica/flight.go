@@ -1,0 +1,127 @@
+package replica
+
+import (
+	"bytes"
+	"hash/maphash"
+	"slices"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/state"
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// entryBytes is where a log entry is cut. One larger command gets its own.
+const entryBytes = 1 << 20
+
+// batch is the commands of one log entry.
+type batch struct {
+	commands []*peerpb.Command
+	bytes    int
+	wide     []mvcc.Span // bounds the keys of the commands that have many
+
+	done    chan struct{} // closed once results or err is set
+	results []*peerpb.Result
+	err     error
+}
+
+// flight holds a leader's commands from their stamping until they are applied
+// or its term ends, whether or not their callers still wait.
+type flight struct {
+	batches  []*batch // in log order, which is the order of their stamps
+	proposed int      // how many of them Raft has
+	bytes    int
+	// newest finds the last batch that writes a key. It is keyed by hash, since
+	// a collision only makes a read wait for longer.
+	newest map[uint64]*batch
+}
+
+var keySeed = maphash.MakeSeed()
+
+func hashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
+
+// add takes a stamped command, and returns its batch and its place there.
+func (f *flight) add(cmd *peerpb.Command, size int) (*batch, int) {
+	n := len(f.batches)
+	if n == f.proposed || f.batches[n-1].bytes+size > entryBytes {
+		f.batches = append(f.batches, &batch{done: make(chan struct{})})
+	}
+	b := f.batches[len(f.batches)-1]
+	b.commands = append(b.commands, cmd)
+	b.bytes += size
+	f.bytes += size
+	switch cmd.Kind {
+	case peerpb.Command_DELETE_SPAN:
+		b.wide = append(b.wide, mvcc.Span{Start: cmd.Key, End: cmd.End})
+	case peerpb.Command_IMPORT:
+		byKey := func(a, b *kvpb.Version) int { return bytes.Compare(a.Key, b.Key) }
+		b.wide = append(b.wide, mvcc.Span{Start: slices.MinFunc(cmd.Versions, byKey).Key, End: kvpb.After(slices.MaxFunc(cmd.Versions, byKey).Key)})
+	default:
+		if f.newest == nil {
+			f.newest = map[uint64]*batch{}
+		}
+		f.newest[hashKey(cmd.Key)] = b
+	}
+	return b, len(b.commands) - 1
+}
+
+// land ends the oldest batch. A leader's entries apply in the order proposed.
+func (f *flight) land(results []*peerpb.Result) {
+	b := f.batches[0]
+	f.batches = slices.Delete(f.batches, 0, 1)
+	f.proposed--
+	f.bytes -= b.bytes
+	for _, cmd := range b.commands {
+		if h := hashKey(cmd.Key); f.newest[h] == b {
+			delete(f.newest, h)
+		}
+	}
+	b.results = results
+	close(b.done)
+}
+
+// abandon ends every batch. Those that Raft has may yet be committed by another leader.
+func (f *flight) abandon(rangeID uint64) {
+	for i, b := range f.batches {
+		code := kvpb.Error_UNAVAILABLE
+		if i < f.proposed {
+			code = kvpb.Error_OUTCOME_UNKNOWN
+		}
+		b.err = kvpb.Errorf(code, "range %d lost its leader", rangeID)
+		close(b.done)
+	}
+	*f = flight{}
+}
+
+// oldest returns the lowest stamp in flight, or hlc.Max.
+func (f *flight) oldest() hlc.Timestamp {
+	if len(f.batches) == 0 {
+		return hlc.Max
+	}
+	return hlc.Timestamp(f.batches[0].commands[0].Stamp)
+}
+
+// blocking returns the batch that must be applied before a read can see its keys
+// as of reach, or nil.
+func (f *flight) blocking(read *peerpb.Read, reach hlc.Timestamp) *batch {
+	if f.oldest() > reach {
+		return nil
+	}
+	span := state.Span(read)
+	var newest *batch
+	if read.Kind == peerpb.Read_GET {
+		newest = f.newest[hashKey(read.Start)]
+	}
+	overlaps := func(w mvcc.Span) bool {
+		return kvpb.Holds(w.Start, w.End, span.Start) || kvpb.Holds(span.Start, span.End, w.Start)
+	}
+	inSpan := func(cmd *peerpb.Command) bool { return kvpb.Holds(span.Start, span.End, cmd.Key) }
+	for _, b := range slices.Backward(f.batches) {
+		if b == newest || slices.ContainsFunc(b.wide, overlaps) ||
+			read.Kind != peerpb.Read_GET && slices.ContainsFunc(b.commands, inSpan) {
+			return b
+		}
+	}
+	return nil
+}

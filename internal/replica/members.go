@@ -1,0 +1,99 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+const (
+	// A follower is caught up if it is within closeBehind entries, and has
+	// acknowledged a beat within answerTime.
+	closeBehind = 32
+	answerTime  = 250 * time.Millisecond
+)
+
+// Follower is another replica, as the leader sees it.
+type Follower struct {
+	Node     uint64
+	Voter    bool
+	CaughtUp bool
+}
+
+// Followers returns the other replicas, and the descriptor that lists them. It
+// returns nil for that unless this replica holds the lease.
+func (r *Replica) Followers() (*peerpb.Descriptor, []Follower) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, err := r.admit(); err != nil {
+		return nil, nil
+	}
+	return r.Descriptor(), r.followers()
+}
+
+func (r *Replica) followers() (followers []Follower) {
+	now, applied := r.store.Source.Boot(), r.state.Load().Index
+	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		if id == r.id {
+			return
+		}
+		granted, ok := r.tenure.lease.grants[id]
+		followers = append(followers, Follower{
+			Node: NodeOf(id), Voter: !p.IsLearner,
+			CaughtUp: ok && now-granted.sent < answerTime && p.State == tracker.StateReplicate && p.Match+closeBehind >= applied,
+		})
+	})
+	return followers
+}
+
+// Advance takes a node one step towards being a voter: it proposes to add it as
+// a learner or, if it is one, to promote it. It does nothing if the range has
+// changed since d. One voter at a time keeps old and new majorities overlapping.
+func (r *Replica) Advance(d *peerpb.Descriptor, node uint64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, err := r.admit(); err != nil || r.Descriptor().Generation != d.Generation {
+		return err
+	}
+	change := &raftpb.ConfChangeSingle{Type: raftpb.ConfChangeAddNode.Enum(), NodeId: new(replicaOn(d, node))}
+	if change.GetNodeId() == 0 {
+		change.Type, change.NodeId = raftpb.ConfChangeAddLearnerNode.Enum(), new(raftID(d.Generation+1, node))
+	}
+	defer r.schedule()
+	return r.raft.ProposeConfChange(&raftpb.ConfChangeV2{Changes: []*raftpb.ConfChangeSingle{change}})
+}
+
+// applyConfChange changes Raft's configuration, the descriptor and the lease's
+// majority under one hold of mu.
+func (r *Replica) applyConfChange(e *raftpb.Entry) error {
+	change := new(raftpb.ConfChangeV2)
+	if err := proto.Unmarshal(e.Data, change); err != nil {
+		return fmt.Errorf("log entry %d is malformed: %w", e.GetIndex(), err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	conf := r.raft.ApplyConfChange(change)
+	if err := r.machine.ChangeReplicas(e.GetIndex(), e.GetTerm(), conf.Voters, conf.Learners); err != nil {
+		return err
+	}
+	r.publish(r.machine.State())
+	if r.tenure != nil {
+		r.tenure.lease.recount(conf.Voters)
+		r.log.Info("replicas changed", "voters", nodes(conf.Voters), "learners", nodes(conf.Learners))
+	}
+	r.observe()
+	return nil
+}
+
+func nodes(raftIDs []uint64) (ids []uint64) {
+	for _, id := range raftIDs {
+		ids = append(ids, NodeOf(id))
+	}
+	return ids
+}

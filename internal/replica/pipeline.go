@@ -1,0 +1,178 @@
+package replica
+
+import (
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tidemark-kv/tidemark/internal/raftlog"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// task is work that Raft asks of the log writer or the applier.
+type task struct {
+	r *Replica
+	m *raftpb.Message
+}
+
+// schedule collects what each replica's Raft node wants done. A leader's entries
+// go to its followers while it is still syncing them itself.
+func (s *Store) schedule() (err error) {
+	var replicas []*Replica
+	for {
+		if replicas, err = s.ready.Take(s.ctx, replicas); err != nil {
+			return err
+		}
+		for _, r := range replicas {
+			outgoing, err := r.ready()
+			if err != nil {
+				return err
+			}
+			for _, m := range outgoing {
+				r.send(m)
+			}
+		}
+	}
+}
+
+// ready queues the replica's local tasks, and returns its other messages.
+func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scheduled = false
+	if r.paused {
+		return nil, nil
+	}
+	// Writes that arrive during a sync gather into one entry.
+	if r.tenure != nil && r.appending == 0 {
+		if err := r.propose(); err != nil {
+			return nil, err
+		}
+	}
+	if !r.raft.HasReady() {
+		return nil, nil
+	}
+	for _, m := range r.raft.Ready().Messages {
+		switch m.GetTo() {
+		case raft.LocalAppendThread:
+			r.appending++
+			r.store.appends.Offer(task{r, m}, 0)
+		case raft.LocalApplyThread:
+			r.applying++
+			r.store.applies.Offer(task{r, m}, 0)
+		default:
+			outgoing = append(outgoing, m)
+		}
+	}
+	return outgoing, nil
+}
+
+// send must be called without mu.
+func (r *Replica) send(m *raftpb.Message) {
+	if m.GetType() == raftpb.MsgSnap {
+		r.store.jobs.Go(func() { r.sendSnapshot(m.GetTo()) })
+	} else if !r.store.send(r.rangeID, m) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.raft.ReportUnreachable(m.GetTo())
+	}
+}
+
+func (s *Store) send(rangeID uint64, m *raftpb.Message) bool {
+	data, err := proto.Marshal(m)
+	if err != nil {
+		s.stop(fmt.Errorf("encoding a Raft message: %w", err))
+		return false
+	}
+	return s.Transport.Send(NodeOf(m.GetTo()), &peerpb.RaftMessage{RangeId: rangeID, Raft: data})
+}
+
+// writeLog makes the entries and votes of all ranges durable with one sync.
+// Nothing is acknowledged before it.
+func (s *Store) writeLog() (err error) {
+	var tasks []task
+	var updates []raftlog.Update
+	for {
+		if tasks, err = s.appends.Take(s.ctx, tasks); err != nil {
+			return err
+		}
+		clear(updates)
+		updates = updates[:0]
+		for _, t := range tasks {
+			u := raftlog.Update{Group: t.r.rangeID, Entries: t.m.Entries}
+			if t.m.GetTerm() != 0 {
+				u.HardState = &raftpb.HardState{Term: t.m.Term, Vote: t.m.Vote, Commit: t.m.Commit}
+			}
+			updates = append(updates, u)
+		}
+		if err := s.log.Append(updates); err != nil {
+			return fmt.Errorf("writing the Raft log: %w", err)
+		}
+		for _, t := range tasks {
+			t.finish(&t.r.appending)
+		}
+	}
+}
+
+// finish delivers the messages that waited for the task.
+func (t task) finish(outstanding *int) {
+	r := t.r
+	for _, m := range t.m.Responses {
+		if m.GetTo() != r.id {
+			r.send(m)
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range t.m.Responses {
+		if m.GetTo() == r.id {
+			r.step(m)
+		}
+	}
+	*outstanding--
+	r.schedule()
+	r.notify()
+}
+
+// apply runs committed entries through their ranges' state machines.
+func (s *Store) apply() (err error) {
+	var tasks []task
+	for {
+		if tasks, err = s.applies.Take(s.ctx, tasks); err != nil {
+			return err
+		}
+		for _, t := range tasks {
+			for _, e := range t.m.Entries {
+				if err := t.r.applyEntry(e); err != nil {
+					return fmt.Errorf("range %d: %w", t.r.rangeID, err)
+				}
+			}
+			t.finish(&t.r.applying)
+		}
+	}
+}
+
+func (r *Replica) applyEntry(e *raftpb.Entry) error {
+	if e.GetType() != raftpb.EntryNormal {
+		return r.applyConfChange(e)
+	}
+	results, err := r.machine.Apply(e.GetIndex(), e.GetTerm(), e.Data)
+	if err != nil {
+		return err
+	}
+	if err := r.store.readers.invalidate(); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.publish(r.machine.State())
+	if t := r.tenure; t != nil && e.GetTerm() == r.term {
+		t.established = true
+		if len(results) > 0 {
+			t.flight.land(results)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/raftlog"
+	"github.com/tidemark-kv/tidemark/internal/state"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// Replica is this node's copy of one range.
+type Replica struct {
+	store   *Store
+	rangeID uint64
+	id      uint64 // in Raft
+	log     *slog.Logger
+	machine *state.Machine // the applier's alone
+
+	// These are written under mu, and may be read without it.
+	state  atomic.Pointer[peerpb.RangeState] // what is applied and visible
+	leader atomic.Uint64                     // a Raft ID, or 0
+
+	// mu guards the rest. Stamping a write, listing it as in flight and admitting
+	// a read all happen under it, so no read can miss a write stamped below it.
+	mu      sync.Mutex
+	raft    *raft.RawNode
+	term    uint64
+	commit  uint64
+	tenure  *tenure // nil unless this replica leads
+	promise promise
+	closed  closed
+	electAt time.Duration // on the boot clock
+
+	scheduled bool
+	appending int           // tasks with the log writer
+	applying  int           // tasks with the applier
+	paused    bool          // for a snapshot, or for good: Raft is left alone
+	changed   chan struct{} // see await
+}
+
+func newReplica(s *Store, st *peerpb.RangeState) (*Replica, error) {
+	r := &Replica{store: s, rangeID: st.Range.Id, id: replicaOn(st.Range, s.Node), log: s.Logger.With("range", st.Range.Id)}
+	if r.id == 0 {
+		return nil, fmt.Errorf("node %d is not among its replicas", s.Node)
+	}
+	return r, r.start(st)
+}
+
+// start builds the Raft node from what is on disk: st in the engine, and the log.
+func (r *Replica) start(st *peerpb.RangeState) (err error) {
+	if err := r.store.log.Align(r.rangeID, st.Index, st.Term); err != nil {
+		return err
+	}
+	r.machine = state.NewMachine(r.store.db, st)
+	r.publish(st)
+	r.raft, err = raft.NewRawNode(&raft.Config{
+		ID:                        r.id,
+		Storage:                   storage{r.store.log.Group(r.rangeID), r},
+		Applied:                   st.Index,
+		ElectionTick:              quorumTicks,
+		HeartbeatTick:             1,
+		AsyncStorageWrites:        true,
+		MaxSizePerMsg:             entryBytes,
+		MaxCommittedSizePerReady:  16 << 20,
+		MaxInflightMsgs:           256,
+		MaxInflightBytes:          8 << 20,
+		PreVote:                   true,
+		CheckQuorum:               true,
+		DisableProposalForwarding: true,
+		StepDownOnRemoval:         true,
+		Logger:                    libraryLog{r.log.With("from", "raft")},
+	})
+	if err != nil {
+		return err
+	}
+	r.observe()
+	if len(st.Range.Voters) == 1 {
+		r.electAt = 0
+	}
+	return nil
+}
+
+// publish makes an applied state visible. The readers must be invalidated first.
+func (r *Replica) publish(st *peerpb.RangeState) {
+	r.state.Store(st)
+	r.closed.advance(st.Index, hlc.Timestamp(st.Closed))
+	r.notify()
+}
+
+// Descriptor returns the range's bounds and replicas, as far as they are applied.
+func (r *Replica) Descriptor() *peerpb.Descriptor { return r.state.Load().Range }
+
+// Leader returns the node that is thought to lead the range, or 0.
+func (r *Replica) Leader() uint64 { return NodeOf(r.leader.Load()) }
+
+// Info describes the range.
+func (r *Replica) Info() *peerpb.RangeInfo {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := r.state.Load()
+	return &peerpb.RangeInfo{Range: st.Range, Term: r.term, Leader: r.Leader(), Bytes: st.Bytes}
+}
+
+// step gives Raft a message. It refuses only those of strangers, which need no answer.
+func (r *Replica) step(m *raftpb.Message) {
+	if err := r.raft.Step(m); err != nil {
+		r.log.Debug("dropped a Raft message", "type", m.GetType(), "error", err)
+	}
+	r.observe()
+}
+
+// observe must follow every call that may change Raft's state, before mu is
+// released: a leader stops serving in the same step that deposes it.
+func (r *Replica) observe() {
+	status := r.raft.BasicStatus()
+	leads, term := status.RaftState == raft.StateLeader, status.GetTerm()
+	if !leads || term != r.term {
+		r.endTenure()
+	}
+	if term != r.term {
+		r.deferElection(electionTime)
+	}
+	r.term, r.commit = term, status.GetCommit()
+	if r.leader.Swap(status.Lead) != status.Lead {
+		r.notify()
+	}
+	if leads && r.tenure == nil {
+		r.beginTenure()
+	}
+	r.schedule()
+}
+
+func (r *Replica) schedule() {
+	if !r.scheduled {
+		r.scheduled = true
+		r.store.ready.Offer(r, 0)
+	}
+}
+
+// await waits, with mu released, until done holds. It looks again whenever the
+// leader, the lease, the closed timestamp or the outstanding tasks change.
+func (r *Replica) await(ctx context.Context, done func() bool) error {
+	for !done() {
+		if r.changed == nil {
+			r.changed = make(chan struct{})
+		}
+		changed := r.changed
+		r.mu.Unlock()
+		var err error
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			err = kvpb.Unavailable("range %d: %v", r.rangeID, ctx.Err())
+		case <-r.store.ctx.Done():
+			err = kvpb.Unavailable("node %d is stopping", r.store.Node)
+		}
+		r.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Replica) notify() {
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+}
+
+// storage is Raft's view of the log and the applied state.
+type storage struct {
+	*raftlog.Group
+	r *Replica
+}
+
+func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	return s.HardState(), confState(s.r.Descriptor()), nil
+}
+
+// Snapshot only names a position. The data is streamed apart from Raft.
+func (s storage) Snapshot() (*raftpb.Snapshot, error) {
+	st := s.r.state.Load()
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
+		Index: new(st.Index), Term: new(st.Term), ConfState: confState(st.Range),
+	}}, nil
+}
+
+func confState(d *peerpb.Descriptor) *raftpb.ConfState {
+	// Raft may sort what it is given.
+	return &raftpb.ConfState{Voters: append([]uint64(nil), d.Voters...), Learners: append([]uint64(nil), d.Learners...)}
+}

@@ -1,0 +1,245 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/raftlog"
+	"github.com/tidemark-kv/tidemark/internal/state"
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// Transport reaches other nodes, and puts the clock on all that it sends.
+type Transport interface {
+	// Send queues a message without waiting, and reports false if it dropped it.
+	Send(node uint64, m *peerpb.RaftMessage) bool
+	// SendSnapshot streams the chunks that write produces, and returns once the
+	// node has installed them.
+	SendSnapshot(ctx context.Context, node uint64, write func(send func(*peerpb.SnapshotChunk) error) error) error
+}
+
+// Config describes a node to its Store.
+type Config struct {
+	Node       uint64
+	FS         vfs.FS
+	Dir        string
+	CacheBytes int64
+	// LogBytes is how much Raft log is kept for followers that are away. One that
+	// misses more needs a snapshot.
+	LogBytes int64
+	Source   hlc.Source
+	Clock    *hlc.Clock
+	// StartMark is the clock's high-water mark from the node's last run, or 0.
+	StartMark hlc.Timestamp
+	Transport Transport
+	Logger    *slog.Logger
+}
+
+// Store holds a node's replicas, and the engine and log that they share.
+type Store struct {
+	Config
+	options *pebble.Options
+	db      *pebble.DB
+	log     *raftlog.Log
+	readers readers
+	// forgotten stands for the promises of the last run.
+	forgotten promise
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	jobs sync.WaitGroup
+
+	// Raft's flow control bounds these, and a replica is in ready at most once.
+	ready   *rpc.Outbox[*Replica]
+	appends *rpc.Outbox[task]
+	applies *rpc.Outbox[task]
+	beatNow chan struct{}
+
+	sending    chan struct{} // a slot for each snapshot that is being sent
+	installing sync.Mutex    // held to install a snapshot or add a replica
+	replicas   atomic.Pointer[replicaSet]
+}
+
+// replicaSet is never modified, only replaced.
+type replicaSet struct {
+	byID   map[uint64]*Replica
+	sorted []*Replica // by space, then start key
+}
+
+// Open opens or creates a store. It does nothing until Run.
+func Open(cfg Config) (_ *Store, err error) {
+	s := &Store{
+		Config:  cfg,
+		options: mvcc.Options(cfg.CacheBytes),
+		ready:   rpc.NewOutbox[*Replica](math.MaxInt),
+		appends: rpc.NewOutbox[task](math.MaxInt),
+		applies: rpc.NewOutbox[task](math.MaxInt),
+		beatNow: make(chan struct{}, 1),
+		sending: make(chan struct{}, 2),
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.replicas.Store(&replicaSet{byID: map[uint64]*Replica{}})
+	if cfg.StartMark != 0 {
+		// A beat's bound is at most a lease ahead of a clock that this node accepted.
+		s.forgotten.extend(cfg.Source.Boot(), cfg.StartMark.Add(leaseDuration))
+	}
+	s.options.FS, s.options.DisableWAL, s.options.Logger = cfg.FS, true, libraryLog{cfg.Logger.With("from", "pebble")}
+	s.options.EnsureDefaults()
+	if s.db, err = pebble.Open(cfg.FS.PathJoin(cfg.Dir, "data"), s.options); err != nil {
+		return nil, fmt.Errorf("opening the storage engine: %w", err)
+	}
+	s.readers.db = s.db
+	if s.log, err = raftlog.Open(cfg.FS, cfg.FS.PathJoin(cfg.Dir, "log"), cfg.LogBytes/4); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	if err := errors.Join(cfg.FS.RemoveAll(s.incomingDir()), s.load()); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) load() error {
+	states, err := state.Load(s.db, false)
+	for _, st := range states {
+		err = errors.Join(err, s.add(st))
+	}
+	return err
+}
+
+// add starts a replica from a state that is durable in the engine.
+func (s *Store) add(st *peerpb.RangeState) error {
+	r, err := newReplica(s, st)
+	if err != nil {
+		return fmt.Errorf("opening range %d: %w", st.Range.Id, err)
+	}
+	set := &replicaSet{byID: maps.Clone(s.replicas.Load().byID)}
+	set.byID[r.rangeID] = r
+	set.sorted = slices.SortedFunc(maps.Values(set.byID), func(a, b *Replica) int {
+		return state.CompareRanges(a.Descriptor(), b.Descriptor())
+	})
+	s.replicas.Store(set)
+	return nil
+}
+
+// Bootstrap creates a cluster's first two ranges, with this node as their only
+// replica, unless it has done so before. The system range starts with one key.
+func (s *Store) Bootstrap(key, value []byte) error {
+	s.installing.Lock()
+	defer s.installing.Unlock()
+	if len(s.Replicas()) > 0 {
+		return nil
+	}
+	b := s.db.NewBatch()
+	_, err := mvcc.Put(b, state.SystemSpace, mvcc.Version{Key: key, Value: value, Timestamp: 1})
+	for i, space := range []mvcc.Space{state.UserSpace, state.SystemSpace} {
+		// The log starts above 0, so that every other replica starts from a snapshot.
+		err = errors.Join(err, state.Save(b, &peerpb.RangeState{Index: 1, Term: 1, Range: &peerpb.Descriptor{
+			Id: uint64(i + 1), Space: uint32(space), Generation: 1, Voters: []uint64{raftID(1, s.Node)},
+		}}))
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(b.Commit(pebble.NoSync), b.Close(), s.db.Flush()); err != nil {
+		return err
+	}
+	return s.load()
+}
+
+// Run drives the replicas until ctx ends, or until the disk fails or an
+// invariant breaks, which it returns. Either way every waiting call is released.
+func (s *Store) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
+	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.beat, s.truncate} {
+		s.jobs.Go(func() { s.stop(loop()) })
+	}
+	s.jobs.Wait()
+	for _, r := range s.Replicas() {
+		r.mu.Lock()
+		r.paused = true
+		r.endTenure()
+		r.mu.Unlock()
+	}
+	if err := context.Cause(s.ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// Close releases the files, once Run and all calls have returned. It flushes, so
+// that the next start has no log to replay.
+func (s *Store) Close() error {
+	s.stop(nil)
+	return errors.Join(s.readers.invalidate(), s.db.Flush(), s.db.Close(), s.log.Close())
+}
+
+// Replicas returns the replicas in key order. The slice must not be modified.
+func (s *Store) Replicas() []*Replica { return s.replicas.Load().sorted }
+
+// Replica returns this node's replica of a range, or nil.
+func (s *Store) Replica(rangeID uint64) *Replica { return s.replicas.Load().byID[rangeID] }
+
+// Holding returns this node's replica of the range that holds a key, or nil.
+func (s *Store) Holding(place state.Place) *Replica {
+	r, _ := state.Find(s.Replicas(), (*Replica).Descriptor, place)
+	return r
+}
+
+// Serve answers a request for one of this node's ranges, as its leader. Unless
+// wait is set, one that cannot be answered at once gets nil.
+func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) *peerpb.RangeResponse {
+	resp := new(peerpb.RangeResponse)
+	var err error
+	switch r := s.Replica(req.RangeId); {
+	case req.Ranges:
+		for _, r := range s.Replicas() {
+			resp.Ranges = append(resp.Ranges, r.Info())
+		}
+	case req.Read == nil && req.Write == nil && req.TransferTo == 0:
+	case r == nil:
+		err = kvpb.Unavailable("node %d has no replica of range %d", s.Node, req.RangeId)
+	case req.Read != nil:
+		if resp.Page, err = r.Read(ctx, req.Read, wait); errors.Is(err, ErrWouldWait) {
+			return nil
+		}
+	case !wait:
+		return nil
+	case req.Write != nil:
+		resp.Result, err = r.Write(ctx, req.Write)
+	default:
+		err = r.Transfer(ctx, req.TransferTo)
+	}
+	resp.Error = kvpb.AsError(err)
+	return resp
+}
+
+// A replica's Raft ID holds the generation of the descriptor that added it, so
+// it is never used twice, and then its node's ID.
+func raftID(generation, node uint64) uint64 { return generation<<32 | node }
+
+// NodeOf returns the node of a replica, given its Raft ID.
+func NodeOf(raftID uint64) uint64 { return raftID & math.MaxUint32 }
+
+// replicaOn returns the Raft ID of a node's replica, or 0.
+func replicaOn(d *peerpb.Descriptor, node uint64) uint64 {
+	for _, id := range slices.Concat(d.Voters, d.Learners) {
+		if NodeOf(id) == node {
+			return id
+		}
+	}
+	return 0
+}

@@ -1,0 +1,175 @@
+package replica
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+const (
+	// electionTime is left to an election that has begun, and pollTime to a
+	// pre-vote, which is harmless to repeat. Each gets up to electionJitter more.
+	electionTime   = 400 * time.Millisecond
+	pollTime       = 50 * time.Millisecond
+	electionJitter = 100 * time.Millisecond
+	// quorumTicks is how many Raft ticks lie between its checks for a quorum.
+	quorumTicks = 20
+	// transferContext marks the votes that a leader's handover has started.
+	transferContext = "CampaignTransfer"
+)
+
+// tenure is what a replica knows only while it leads, for one term.
+//
+// Its clock is above every stamp in the log, because each came in a message that
+// moved the clock, and above all that earlier leaders served or closed, because
+// each vote came from a replica whose promise was over or released.
+type tenure struct {
+	began time.Duration
+	lease lease
+	// established is set once an entry of this term, and so all before it, is applied.
+	established bool
+	// handover is when one began, or 0. From then on the term serves nothing, since
+	// the successor's votes ignore promises.
+	handover time.Duration
+
+	flight    flight
+	held      []*write // timed ahead of the clock, earliest first
+	heldBytes int
+
+	ticked time.Duration
+	heard  map[uint64]time.Duration // each follower's last Raft message
+}
+
+func (r *Replica) beginTenure() {
+	r.tenure = &tenure{began: r.store.Source.Boot(), heard: map[uint64]time.Duration{}}
+	r.log.Info("leading", "term", r.term)
+	r.store.requestBeat()
+}
+
+func (r *Replica) endTenure() {
+	if t := r.tenure; t != nil {
+		r.tenure = nil
+		t.flight.abandon(r.rangeID)
+		t.dropHeld()
+		r.notify()
+		r.log.Info("no longer leading", "term", r.term)
+	}
+}
+
+// admit reads the clock, provided that the lease covers that reading.
+func (r *Replica) admit() (hlc.Timestamp, error) {
+	t := r.tenure
+	if t == nil || t.handover != 0 {
+		return 0, kvpb.Unavailable("node %d does not lead range %d", r.store.Node, r.rangeID)
+	}
+	now, err := r.now()
+	if err != nil {
+		return 0, kvpb.Unavailable("node %d: %v", r.store.Node, err)
+	}
+	if !t.established || !t.lease.covers(r.store.Source.Boot(), now) {
+		return 0, kvpb.Unavailable("range %d has no lease: node %d has not heard from a majority of its replicas", r.rangeID, r.store.Node)
+	}
+	return now, nil
+}
+
+// Leased reports whether this replica can serve as the leader now.
+func (r *Replica) Leased() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := r.admit()
+	return err == nil
+}
+
+// stepDown makes Raft find no quorum. It has no call for that, but checks once in
+// quorumTicks, and the second check sees no answer since the first.
+func (r *Replica) stepDown() {
+	for i := 0; i < 2*quorumTicks && r.raft.BasicStatus().RaftState == raft.StateLeader; i++ {
+		r.raft.Tick()
+	}
+	r.observe()
+	r.deferElection(electionTime)
+}
+
+func (r *Replica) deferElection(d time.Duration) {
+	r.electAt = r.store.Source.Boot() + d + rand.N(electionJitter)
+}
+
+// free reports whether this replica may vote, for itself or another.
+func (r *Replica) free(forgotten promise) bool {
+	clock, err := r.store.Clock.Now()
+	now := r.store.Source.Boot()
+	return err == nil && r.promise.over(now, clock) && forgotten.over(now, clock)
+}
+
+// mayVote decides whether Raft gets to see a request for a vote. Raft's own
+// check counts ticks, and forgets at a restart.
+func (r *Replica) mayVote(m *raftpb.Message) bool {
+	if string(m.Context) == transferContext {
+		return true // the leader has stopped serving, and its clock came with the request
+	}
+	return r.free(r.store.forgotten) && r.raft.ForgetLeader() == nil
+}
+
+// campaign stands for election once the leader has been silent for a lease.
+func (r *Replica) campaign(now time.Duration) {
+	if now < r.electAt {
+		return
+	}
+	// A sole voter can have promised only itself. If it just seems to be one while
+	// its log is replayed, Raft does not let it stand.
+	forgotten := r.store.forgotten
+	if len(r.Descriptor().Voters) == 1 {
+		forgotten = promise{}
+	}
+	if !r.free(forgotten) {
+		return
+	}
+	r.deferElection(pollTime)
+	err := r.raft.ForgetLeader()
+	if err == nil && slices.Contains(r.Descriptor().Voters, r.id) {
+		err = r.raft.Campaign()
+	}
+	if err != nil {
+		r.log.Debug("could not stand for election", "error", err)
+	}
+	r.observe()
+}
+
+// Transfer hands the range over to another node, and waits until that one leads.
+func (r *Replica) Transfer(ctx context.Context, node uint64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, err := r.admit(); err != nil || node == r.store.Node {
+		return err
+	}
+	target := replicaOn(r.Descriptor(), node)
+	if target == 0 {
+		return kvpb.Invalid("node %d has no replica of range %d", node, r.rangeID)
+	}
+	if !slices.Contains(r.followers(), Follower{Node: node, Voter: true, CaughtUp: true}) {
+		return kvpb.Unavailable("node %d cannot lead range %d yet: it is unreachable, or still catching up", node, r.rangeID)
+	}
+	t := r.tenure
+	if err := r.propose(); err != nil {
+		r.store.stop(err)
+		return err
+	}
+	t.handover = r.store.Source.Boot()
+	t.dropHeld()
+	r.raft.TransferLeader(target)
+	r.observe()
+
+	ctx, cancel := context.WithTimeout(ctx, 2*leaseDuration)
+	defer cancel()
+	if r.await(ctx, func() bool { return r.tenure != t && r.Leader() != 0 }) != nil || r.Leader() != node {
+		return kvpb.Unavailable("node %d did not take over range %d", node, r.rangeID)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/tidemark-kv/tidemark/internal/state"
+)
+
+const (
+	truncateInterval = 250 * time.Millisecond
+	// The log may grow to catchUpFactor times its usual size for a follower that
+	// has answered within catchUpTime. Otherwise a busy range would outrun each
+	// snapshot, and send the next.
+	catchUpFactor = 8
+	catchUpTime   = 5 * time.Second
+)
+
+// truncate keeps the log near its size. Each node does so by itself.
+func (s *Store) truncate() error {
+	ticker := time.NewTicker(truncateInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		}
+		// An idle iterator would pin files that compaction has replaced.
+		if err := s.readers.invalidate(); err != nil {
+			return err
+		}
+		for dropped := true; dropped && s.log.Size() > s.LogBytes; {
+			var err error
+			if dropped, err = s.dropSegment(); err != nil {
+				return fmt.Errorf("truncating the Raft log: %w", err)
+			}
+		}
+	}
+}
+
+// dropSegment deletes the log's oldest segment if nothing needs it.
+func (s *Store) dropSegment() (bool, error) {
+	// A snapshot replaces a replica's state and its log in two steps.
+	s.installing.Lock()
+	defer s.installing.Unlock()
+	through := s.log.Oldest()
+	if through == nil {
+		return false, nil
+	}
+	patient := s.log.Size() < catchUpFactor*s.LogBytes
+	for id, index := range through {
+		if r := s.Replica(id); r == nil || r.state.Load().Index < index || patient && r.followerNeeds(index) {
+			return false, nil
+		}
+	}
+	// The engine has no log of its own, so applied is not yet durable.
+	durable, err := state.Load(s.db, true)
+	if err != nil {
+		return false, err
+	}
+	for id, index := range through {
+		if durable[id].GetIndex() < index {
+			if err := s.db.Flush(); err != nil {
+				return false, err
+			}
+			break
+		}
+	}
+	return true, s.log.DropOldest()
+}
+
+func (r *Replica) followerNeeds(index uint64) (needed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tenure == nil {
+		return false
+	}
+	now := r.store.Source.Boot()
+	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		heard, ok := r.tenure.heard[id]
+		needed = needed || ok && now-heard < catchUpTime && max(p.Match, p.PendingSnapshot) < index
+	})
+	return needed
+}
