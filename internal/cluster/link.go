@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+const (
+	probeInterval = 200 * time.Millisecond
+	probeTimeout  = time.Second
+	// redialPause follows a failure, and paces the probes of a node that is not serving.
+	redialPause = 25 * time.Millisecond
+	// outboxBytes holds a few ranges' windows of entries. Raft resends what is dropped.
+	outboxBytes = 32 << 20
+)
+
+// link is the way to one member at one address.
+type link struct {
+	peers   *Peers
+	node    uint64
+	address string
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	// Probes have their own connection: behind bulk data they would be too slow to
+	// count as evidence.
+	data, probes *rpc.Conn
+	calls        *rpc.Channel
+	outbox       *rpc.Outbox[*peerpb.RaftMessage]
+
+	up       atomic.Bool // the Raft stream is open
+	gossiped atomic.Bool // gossip sees the member
+	status   atomic.Pointer[kvpb.NodeStatus]
+}
+
+func (p *Peers) newLink(ctx context.Context, node uint64, address string) (_ *link, err error) {
+	l := &link{peers: p, node: node, address: address, outbox: rpc.NewOutbox[*peerpb.RaftMessage](outboxBytes)}
+	if l.data, err = p.dial(node, address); err != nil {
+		return nil, err
+	}
+	if l.probes, err = p.dial(node, address); err != nil {
+		return nil, errors.Join(err, l.data.Close())
+	}
+	l.calls = rpc.NewChannel(l.data, rpc.PeerStamps(p.monitor.Clock()), func(ctx context.Context) (rpc.FrameStream, error) {
+		return peerpb.NewPeerClient(l.data).Forward(ctx)
+	})
+	l.status.Store(unprobed)
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	return l, nil
+}
+
+func (l *link) run() {
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		for l.ctx.Err() == nil {
+			err := l.stream()
+			l.peers.Logger.Debug("the Raft stream ended", "peer", l.node, "error", err)
+			_ = rpc.Sleep(l.ctx, redialPause) // the loop's condition tells
+		}
+	})
+	for pause := time.Duration(0); rpc.Sleep(l.ctx, pause) == nil; {
+		if pause = probeInterval; !l.probe() {
+			pause = redialPause
+		}
+	}
+	sending.Wait()
+	if err := errors.Join(l.data.Close(), l.probes.Close()); err != nil {
+		l.peers.Logger.Debug("closing a link", "peer", l.node, "error", err)
+	}
+}
+
+// stream sends Raft messages until the connection fails.
+func (l *link) stream() error {
+	ctx, cancel := context.WithCancel(l.ctx)
+	defer cancel()
+	stream, err := peerpb.NewPeerClient(l.data).Raft(ctx)
+	if err != nil {
+		return err
+	}
+	l.up.Store(true)
+	defer l.up.Store(false)
+	// The peer answers only to end the stream. Noticing that at once saves the
+	// first message after its restart.
+	go func() {
+		_ = stream.RecvMsg(new(peerpb.Empty)) // whatever it is, the stream is over
+		cancel()
+	}()
+	for {
+		messages, err := l.outbox.Take(ctx, nil)
+		if err != nil {
+			return err
+		}
+		now, err := l.peers.monitor.Clock().Now()
+		if err != nil {
+			continue // a node whose clock is out of service says nothing
+		}
+		if err := stream.Send(&peerpb.RaftFrame{Clock: uint64(now), Messages: messages}); err != nil {
+			return err
+		}
+	}
+}
+
+// probe measures the member's clock. It reports false if a node is starting, and
+// so waits for the next probe.
+func (l *link) probe() (settled bool) {
+	p := l.peers
+	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
+	defer cancel()
+	sent := p.Source.Boot()
+	resp, err := peerpb.NewPeerClient(l.probes).Probe(ctx, &peerpb.ProbeRequest{RecordVersion: p.Record().Version})
+	received := p.Source.Boot()
+	if l.ctx.Err() != nil {
+		return true
+	}
+	status := resp.GetStatus()
+	if err == nil {
+		p.monitor.Observe(l.node, hlc.Sample{Wall: time.Unix(0, resp.WallNanos), Sent: sent, Received: received})
+		if err := p.Adopt(resp.Record); err != nil {
+			p.Logger.Error("could not store the cluster's record", "error", err)
+		}
+	} else {
+		status = &kvpb.NodeStatus{State: Unreachable, Reason: kvpb.Describe(err), Version: l.status.Load().Version}
+		if l.gossiped.Load() {
+			status.Reason += " (gossip still sees it)"
+		}
+	}
+	old := l.status.Swap(status)
+	if ctx.Err() != nil && old.State == Unreachable { // twice, so not a pause of our own
+		l.data.Reset()
+		l.probes.Reset()
+	}
+	if old.State != status.GetState() && old != unprobed {
+		p.Logger.Info("a peer's state changed", "peer", p.Name(l.node), "state", status.GetState(), "reason", status.GetReason())
+	}
+	return p.monitor.Status().State != hlc.Starting && status.GetState() != hlc.Starting.String()
+}
