@@ -1,0 +1,205 @@
+// Package gateway serves the public KV API on the node that a client has reached.
+// It gives a read its timestamp and a write its ticket, takes each to the right
+// replica, and signs the session token of the answer. Unary calls and the batch
+// stream both come through [Gateway.Do].
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/cluster"
+	"github.com/tidemark-kv/tidemark/internal/replica"
+	"github.com/tidemark-kv/tidemark/internal/routing"
+	"github.com/tidemark-kv/tidemark/internal/state"
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// Patience is how long a call is retried here while its range is unavailable.
+type Patience time.Duration
+
+const (
+	// Hurried waits for nothing at all: the call is answered at once, or not begun.
+	Hurried Patience = 0
+	// Brief suits a client that retries by itself, and may know a better node.
+	Brief = Patience(20 * time.Millisecond)
+	// Patient outlasts an election, for a plain gRPC client.
+	Patient = Patience(5 * time.Second)
+
+	// nowTimeout is how long a frozen node can hold up Now.
+	nowTimeout = 250 * time.Millisecond
+)
+
+// Gateway is one node's.
+type Gateway struct {
+	router  *routing.Router
+	peers   *cluster.Peers
+	monitor *hlc.Monitor
+	clock   *hlc.Clock
+	tickets rpc.Tickets
+	keys    keyrings
+}
+
+// New returns a gateway.
+func New(router *routing.Router, monitor *hlc.Monitor) *Gateway {
+	return &Gateway{router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock()}
+}
+
+// call is one request on its way.
+type call struct {
+	*Gateway
+	ctx      context.Context
+	patience Patience
+	space    mvcc.Space
+	// floor is the session's timestamp, which this node's clock has passed.
+	floor hlc.Timestamp
+	// localOnly forbids passing the request on.
+	localOnly bool
+	// target is the last leader that was asked.
+	target routing.Target
+}
+
+// Do answers a request. If patience is Hurried and that would mean waiting, it
+// returns nil.
+func (g *Gateway) Do(ctx context.Context, req *kvpb.Request, patience Patience) *kvpb.Response {
+	if patience == Hurried && req.Get == nil && req.Scan == nil && req.History == nil {
+		return nil
+	}
+	c := call{Gateway: g, ctx: ctx, patience: patience, space: state.UserSpace}
+	resp := new(kvpb.Response)
+	err := c.dispatch(req, resp)
+	if err != nil && errors.Is(err, replica.ErrWouldWait) {
+		return nil
+	}
+	if err != nil {
+		return &kvpb.Response{Error: kvpb.AsError(err)}
+	}
+	if t := c.target; t.Leader != 0 && t.Leader != g.peers.ID {
+		resp.Route = &kvpb.Route{Span: &kvpb.Span{Start: t.Range.Start, End: t.Range.End}, Address: g.peers.Address(t.Leader)}
+	}
+	return resp
+}
+
+func (c *call) dispatch(req *kvpb.Request, resp *kvpb.Response) (err error) {
+	if err := req.Validate(); err != nil {
+		return err
+	}
+	if err := c.CheckService(); err != nil {
+		return err
+	}
+	switch {
+	case req.Get != nil:
+		resp.Get, err = c.get(req.Get)
+	case req.Scan != nil:
+		resp.Scan, err = c.scan(req.Scan)
+	case req.History != nil:
+		resp.History, err = c.history(req.History)
+	case req.Now != nil:
+		resp.Now, err = c.clusterNow()
+	default:
+		resp.Write, err = c.write(commandOf(req))
+	}
+	return err
+}
+
+// CheckService returns the reason why the node refuses clients, if it does.
+func (g *Gateway) CheckService() error {
+	if status := g.monitor.Status(); !status.State.InService() {
+		return OutOfService(g.peers.Name(g.peers.ID), status)
+	}
+	return nil
+}
+
+// OutOfService is a node's refusal of a client.
+func OutOfService(node string, status hlc.Status) error {
+	return kvpb.Unavailable("%s is out of service (%v): %s", node, status.State, status.Reason)
+}
+
+func (c *call) now() (hlc.Timestamp, error) {
+	now, err := c.clock.Now()
+	if err != nil {
+		return 0, kvpb.Unavailable("%s: %v", c.peers.Name(c.peers.ID), err)
+	}
+	return now, nil
+}
+
+// clusterNow hears from the other nodes first, so that the answer is above a
+// write that was just acknowledged through a faster clock.
+func (c *call) clusterNow() (*kvpb.NowResponse, error) {
+	ctx, cancel := context.WithTimeout(c.ctx, nowTimeout)
+	defer cancel()
+	c.peers.CallAll(ctx, &peerpb.RangeRequest{})
+	now, err := c.now()
+	return &kvpb.NowResponse{Timestamp: uint64(now)}, err
+}
+
+// reach waits until this node's clock has passed a timestamp that a client chose.
+// Nothing unsigned may move the clock.
+func (c *call) reach(ts hlc.Timestamp) error {
+	if ts <= c.clock.Last() {
+		return nil
+	}
+	if now, maxOffset := c.clock.Physical(), c.clock.MaxOffset(); ts.Sub(now) > maxOffset {
+		return kvpb.Errorf(kvpb.Error_TIMESTAMP_REFUSED, "%v is %v ahead of now, and a read waits for at most the max offset, %v", ts, ts.Sub(now), maxOffset)
+	}
+	return c.sleepUntil(ts, c.now)
+}
+
+// sleepUntil waits until a clock has passed ts.
+func (c *call) sleepUntil(ts hlc.Timestamp, clock func() (hlc.Timestamp, error)) error {
+	for {
+		now, err := clock()
+		if err != nil || now > ts {
+			return err
+		}
+		if c.patience == Hurried {
+			return replica.ErrWouldWait
+		}
+		// In short steps, since a message may move the clock.
+		if err := rpc.Sleep(c.ctx, min(ts.Sub(now)+time.Millisecond, 20*time.Millisecond)); err != nil {
+			return kvpb.Unavailable("waiting until %v: %v", ts, err)
+		}
+	}
+}
+
+// send has the leader of a place's range serve a request.
+func (c *call) send(place state.Place, req *peerpb.RangeRequest) (resp *peerpb.RangeResponse, err error) {
+	if c.patience == Hurried {
+		if resp, c.target, err = c.router.Send(c.ctx, place, req, routing.AtOnce); err != nil {
+			return nil, replica.ErrWouldWait // whatever it was, a patient call deals with it
+		}
+		return resp, nil
+	}
+	reach := routing.Anywhere
+	if c.localOnly {
+		reach = routing.Here
+	}
+	err = rpc.Retry(c.ctx, req.Write != nil, time.Duration(c.patience), func() (err error) {
+		if resp, c.target, err = c.router.Send(c.ctx, place, req, reach); err != nil {
+			return err
+		}
+		// A refusal that was not recorded is the range's, not the command's.
+		if refusal := resp.Result.GetError(); refusal != nil && !refusal.Recorded {
+			return refusal
+		}
+		return nil
+	})
+	return resp, err
+}
+
+// Transfer moves the leadership of a user's key's range, and returns the range's ID.
+func (g *Gateway) Transfer(ctx context.Context, key []byte, node uint64) (uint64, error) {
+	c := call{Gateway: g, ctx: ctx, patience: Patient}
+	// The second time it is the new leader that answers, once it has its lease.
+	for range 2 {
+		if _, err := c.send(state.Place{Space: state.UserSpace, Key: key}, &peerpb.RangeRequest{TransferTo: node}); err != nil {
+			return 0, err
+		}
+	}
+	return c.target.Range.Id, nil
+}

@@ -1,0 +1,83 @@
+package node
+
+import (
+	"context"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/gateway"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+type kvService struct {
+	kvpb.UnsafeKVServer
+	n *Node
+}
+
+// unary answers a plain call as a stream's would be, but with more patience.
+func unary[T any](ctx context.Context, n *Node, req *kvpb.Request, pick func(*kvpb.Response) *T) (*T, error) {
+	m, err := n.joined()
+	if err != nil {
+		return nil, err
+	}
+	resp := m.gateway.Do(ctx, req, gateway.Patient)
+	return pick(resp), resp.Error.Err()
+}
+
+func (s kvService) Get(ctx context.Context, req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Get: req}, (*kvpb.Response).GetGet)
+}
+
+func (s kvService) Scan(ctx context.Context, req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Scan: req}, (*kvpb.Response).GetScan)
+}
+
+func (s kvService) History(ctx context.Context, req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{History: req}, (*kvpb.Response).GetHistory)
+}
+
+func (s kvService) Put(ctx context.Context, req *kvpb.PutRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Put: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Delete(ctx context.Context, req *kvpb.DeleteRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Delete: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Increment(ctx context.Context, req *kvpb.IncrementRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Increment: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Import(ctx context.Context, req *kvpb.ImportRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Import: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Now(ctx context.Context, req *kvpb.NowRequest) (*kvpb.NowResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Now: req}, (*kvpb.Response).GetNow)
+}
+
+func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
+	// Not before it has a cluster, or the stream's check of that would be void.
+	m, err := s.n.joined()
+	if err != nil {
+		return err
+	}
+	if err := s.n.announce(stream.Context()); err != nil {
+		return err
+	}
+	// A client is told the time, for its tickets' deadlines, and is never asked for it.
+	stamps := rpc.Stamps{Send: func() (hlc.Timestamp, error) {
+		now, _ := m.monitor.Clock().Now() // 0 while out of service
+		return now, nil
+	}}
+	return rpc.Serve(stream, stamps, func(ctx context.Context, req *kvpb.Request, wait bool) rpc.Message {
+		patience := gateway.Hurried
+		if wait {
+			patience = gateway.Brief
+		}
+		if resp := m.gateway.Do(ctx, req, patience); resp != nil {
+			return resp
+		}
+		return nil
+	})
+}

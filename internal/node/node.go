@@ -1,0 +1,191 @@
+// Package node wires a running node together, and implements its services.
+//
+// A node listens at once, so that it can say what it is waiting for. It becomes a
+// member (member.go) when it has a cluster, and serves clients when a majority
+// has vouched for its clock.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/cluster"
+	"github.com/tidemark-kv/tidemark/internal/datadir"
+	"github.com/tidemark-kv/tidemark/internal/gateway"
+	"github.com/tidemark-kv/tidemark/internal/placement"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// drainTimeout bounds the handing over of leases when the node is stopped.
+const drainTimeout = 3 * time.Second
+
+// ErrClockViolation ends a node that was told to exit when its clock is out of bounds.
+var ErrClockViolation = errors.New("the clock is out of bounds")
+
+// Node is one server.
+type Node struct {
+	cfg      Config
+	source   *hlc.Skewed
+	faults   *rpc.Faults // nil unless they are allowed
+	newcomer *cluster.Newcomer
+	member   atomic.Pointer[member] // nil until the node has a cluster
+	health   *health.Server
+
+	grpcListener, httpListener net.Listener
+	closers                    []func() error // run last to first
+	stop                       context.CancelCauseFunc
+}
+
+// New opens a node's directory and its ports. The caller must then call Run.
+func New(cfg Config) (_ *Node, err error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	n := &Node{cfg: cfg, source: hlc.NewSkewed(cfg.Source, cfg.ClockSkew), health: health.NewServer()}
+	n.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+	if err := n.open(); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	return n, nil
+}
+
+func (n *Node) open() (err error) {
+	if n.grpcListener, err = n.listen(n.cfg.Listen); err != nil {
+		return err
+	}
+	if n.httpListener, err = n.listen(n.cfg.HTTPListen); err != nil {
+		return err
+	}
+	self := &peerpb.Member{Name: n.cfg.Name}
+	if self.Address, self.GossipAddress, err = n.cfg.advertised(n.grpcListener.Addr().(*net.TCPAddr)); err != nil {
+		return err
+	}
+	dir, err := datadir.Open(n.cfg.FS, n.cfg.Dir)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, dir.Close)
+	self.Uid = dir.Identity().Uid
+
+	local := cluster.Local{Dir: dir, Self: self, MaxOffset: n.cfg.MaxOffset, Source: n.source, Logger: n.cfg.Logger}
+	if n.cfg.AllowFaults {
+		n.faults = new(rpc.Faults)
+		n.grpcListener, local.Dial.Wrap = n.faults.Listener(n.grpcListener), n.faults.Dialed
+	}
+	if n.newcomer, err = cluster.NewNewcomer(local, n.cfg.Join); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.newcomer.Close)
+	return nil
+}
+
+func (n *Node) listen(address string) (net.Listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err == nil {
+		n.closers = append(n.closers, func() error {
+			_ = l.Close() // its server may have done so
+			return nil
+		})
+	}
+	return l, err
+}
+
+func (n *Node) close() (err error) {
+	for i := len(n.closers) - 1; i >= 0; i-- {
+		err = errors.Join(err, n.closers[i]())
+	}
+	return err
+}
+
+// Address returns where clients and other nodes reach gRPC.
+func (n *Node) Address() string { return n.newcomer.Self.Address }
+
+// HTTPAddress returns the address that HTTP is bound to.
+func (n *Node) HTTPAddress() string { return n.httpListener.Addr().String() }
+
+// Run serves until ctx ends, hands over the node's leases, and closes
+// everything. It returns early, with the reason, if the node cannot go on.
+func (n *Node) Run(ctx context.Context) error {
+	// The node lives on a little after ctx, for the handover.
+	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	n.stop = stop
+	server, web := n.newServer(), n.newWebServer()
+	var parts sync.WaitGroup
+	parts.Go(func() { stop(server.Serve(n.grpcListener)) })
+	parts.Go(func() { stop(web.Serve(n.httpListener)) })
+	parts.Go(func() { stop(n.runMember(life)) })
+	n.cfg.Logger.Info("listening", "grpc", n.Address(), "http", n.HTTPAddress(), "version", n.cfg.Version)
+
+	select {
+	case <-ctx.Done():
+		n.drain(life)
+		stop(nil)
+	case <-life.Done():
+	}
+	server.Stop() // it waits for the handlers, so nothing uses the store after it
+	err := web.Close()
+	parts.Wait()
+	err = errors.Join(err, n.close())
+	if cause := context.Cause(life); !errors.Is(cause, context.Canceled) {
+		return errors.Join(cause, err)
+	}
+	return err
+}
+
+func (n *Node) drain(ctx context.Context) {
+	n.health.Shutdown()
+	if m := n.member.Load(); m != nil {
+		ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+		defer cancel()
+		placement.HandOver(ctx, m.store, n.cfg.Logger)
+	}
+}
+
+func (n *Node) newServer() *grpc.Server {
+	server := rpc.NewServer(grpc.UnaryInterceptor(n.checkUnary), grpc.StreamInterceptor(n.checkStream))
+	kvpb.RegisterKVServer(server, kvService{n: n})
+	kvpb.RegisterClusterServer(server, clusterService{n: n})
+	kvpb.RegisterDebugServer(server, debugService{n: n})
+	peerpb.RegisterPeerServer(server, peerService{n: n})
+	peerpb.RegisterBootstrapServer(server, bootstrapService{n: n})
+	grpc_health_v1.RegisterHealthServer(server, n.health)
+	reflection.Register(server)
+	return server
+}
+
+func (n *Node) newWebServer() *http.Server {
+	return &http.Server{Handler: n.webHandler(), ReadHeaderTimeout: 10 * time.Second}
+}
+
+func (n *Node) statusChanged(status hlc.Status) {
+	health := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if status.State.InService() {
+		health = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	n.health.SetServingStatus("", health)
+	if status.State == hlc.Violation && n.cfg.ExitOnViolation {
+		n.stop(fmt.Errorf("%w: %s", ErrClockViolation, status.Reason))
+	}
+}
+
+// joined returns the node's parts, or the reason why it has none yet.
+func (n *Node) joined() (*member, error) {
+	if m := n.member.Load(); m != nil {
+		return m, nil
+	}
+	return nil, gateway.OutOfService(n.Address(), n.newcomer.Status())
+}
