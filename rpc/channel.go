@@ -56,18 +56,25 @@ func (c *Channel) Connect(ctx context.Context) error {
 	return err
 }
 
-func (c *Channel) connect(ctx context.Context) (*session, error) {
+// Prepare begins to connect, if need be, and does not wait.
+func (c *Channel) Prepare() { c.session() }
+
+func (c *Channel) session() *session {
 	s := c.current.Load()
 	for s == nil || s.ctx.Err() != nil {
 		fresh := &session{out: NewOutbox[item](queueBytes), opened: make(chan struct{}), pending: map[uint64]chan answer{}}
 		fresh.ctx, fresh.cancel = context.WithCancelCause(context.Background())
 		if c.current.CompareAndSwap(s, fresh) {
 			go c.run(fresh)
-			s = fresh
-			break
+			return fresh
 		}
 		s = c.current.Load()
 	}
+	return s
+}
+
+func (c *Channel) connect(ctx context.Context) (*session, error) {
+	s := c.session()
 	if s.live.Load() {
 		return s, nil
 	}

@@ -15,6 +15,7 @@ import (
 )
 
 func main() {
+	syscall.Umask(0o077) // a data directory holds users' data and the cluster's keys
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
@@ -33,7 +34,7 @@ func main() {
 			return err
 		},
 	}
-	root.AddCommand(startCommand(), demoCommand())
+	root.AddCommand(startCommand(), demoCommand(), certsCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "kvnode:", err)
 		if !running || kvpb.AsError(err).Code == kvpb.Error_INVALID {

@@ -123,6 +123,9 @@ func (l *link) probe() (settled bool) {
 	status := resp.GetStatus()
 	if err == nil {
 		p.monitor.Observe(l.node, hlc.Sample{Wall: time.Unix(0, resp.WallNanos), Sent: sent, Received: received})
+		if serves(status) && p.monitor.Status().State.InService() {
+			l.calls.Prepare() // or the first call would pay a round trip for it
+		}
 		if err := p.Adopt(resp.Record); err != nil {
 			p.Logger.Error("could not store the cluster's record", "error", err)
 		}

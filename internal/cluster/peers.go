@@ -142,11 +142,15 @@ func (p *Peers) Alive(node uint64) bool { return node == p.ID || p.Status(node).
 // InService lists the other members that answer, and say that they serve.
 func (p *Peers) InService() (nodes []uint64) {
 	for _, m := range p.Record().Members {
-		if state := p.Status(m.Id).State; state == hlc.Serving.String() || state == hlc.Unverified.String() {
+		if serves(p.Status(m.Id)) {
 			nodes = append(nodes, m.Id)
 		}
 	}
 	return nodes
+}
+
+func serves(status *kvpb.NodeStatus) bool {
+	return status.GetState() == hlc.Serving.String() || status.GetState() == hlc.Unverified.String()
 }
 
 // Call sends a request to another member. An error in the answer is left there.

@@ -27,9 +27,12 @@ func (n *Node) checkStream(server any, stream grpc.ServerStream, info *grpc.Stre
 	return handler(server, stream)
 }
 
-// check refuses a call that is meant for another cluster or node. A client may
-// name its cluster; a peer must name both.
+// check refuses a call that its caller may not make, or that is meant for another
+// cluster or node. A client may name its cluster; a peer must name both.
 func (n *Node) check(ctx context.Context, method string) error {
+	if refusal := authorize(n.callerRole(ctx), method); refusal != nil {
+		return refusal
+	}
 	own, named := n.newcomer.Dir.Identity().Cluster.GetId(), header(ctx, rpc.ClusterHeader)
 	if own != "" && named != "" && named != own {
 		return kvpb.Errorf(kvpb.Error_WRONG_CLUSTER, "%s belongs to cluster %s, not %q", n.Address(), own, named)

@@ -39,7 +39,9 @@ type Config struct {
 	MaxOffset time.Duration
 	// ExitOnViolation stops the node when its clock is out of bounds.
 	ExitOnViolation bool
-	// Insecure allows addresses other than loopback.
+	// Certs is the directory of certificates, if there are any.
+	Certs string
+	// Insecure allows addresses other than loopback without them.
 	Insecure    bool
 	CacheBytes  int64
 	LogBytes    int64
@@ -63,6 +65,8 @@ func (c *Config) complete() error {
 	switch {
 	case c.Dir == "":
 		return kvpb.Invalid("--data is empty")
+	case c.Certs != "" && c.Insecure:
+		return kvpb.Invalid("--certs and --insecure exclude each other")
 	case c.Name != "" && !validName.MatchString(c.Name):
 		return kvpb.Invalid("--name %q must be a letter and then at most 62 letters, digits, dots, dashes or underscores", c.Name)
 	case c.MaxOffset != 0 && (c.MaxOffset < minMaxOffset || c.MaxOffset > maxMaxOffset):
@@ -79,8 +83,8 @@ func (c *Config) complete() error {
 		if err != nil {
 			return kvpb.Invalid("cannot listen on %q: %v", *address, err)
 		}
-		if !resolved.IP.IsLoopback() && !c.Insecure {
-			return kvpb.Invalid("%s is not a loopback address, and anyone who can connect to it would be trusted with everything: pass --insecure to accept that", *address)
+		if !resolved.IP.IsLoopback() && !c.Insecure && c.Certs == "" {
+			return kvpb.Invalid("%s is not a loopback address, and anyone who can connect to it would be trusted with everything: pass --certs, or --insecure to accept that", *address)
 		}
 	}
 	return nil

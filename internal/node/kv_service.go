@@ -70,7 +70,14 @@ func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
 		now, _ := m.monitor.Clock().Now() // 0 while out of service
 		return now, nil
 	}}
+	role := s.n.callerRole(stream.Context())
 	return rpc.Serve(stream, stamps, func(ctx context.Context, req *kvpb.Request, wait bool) rpc.Message {
+		// The gateway refuses a request that has no method.
+		if method := req.Method(); method != "" {
+			if refusal := authorize(role, method); refusal != nil {
+				return &kvpb.Response{Error: refusal}
+			}
+		}
 		patience := gateway.Hurried
 		if wait {
 			patience = gateway.Brief

@@ -7,15 +7,16 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
@@ -26,6 +27,7 @@ import (
 	"github.com/tidemark-kv/tidemark/internal/gateway"
 	"github.com/tidemark-kv/tidemark/internal/placement"
 	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/certs"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
@@ -40,7 +42,8 @@ var ErrClockViolation = errors.New("the clock is out of bounds")
 type Node struct {
 	cfg      Config
 	source   *hlc.Skewed
-	faults   *rpc.Faults // nil unless they are allowed
+	faults   *rpc.Faults     // nil unless they are allowed
+	identity *certs.Identity // nil without certificates
 	newcomer *cluster.Newcomer
 	member   atomic.Pointer[member] // nil until the node has a cluster
 	health   *health.Server
@@ -74,6 +77,12 @@ func (n *Node) open() (err error) {
 	if self.Address, self.GossipAddress, err = n.cfg.advertised(n.grpcListener.Addr().(*net.TCPAddr)); err != nil {
 		return err
 	}
+	var dial rpc.DialOptions
+	if n.cfg.Certs == "" {
+		n.cfg.Logger.Warn("running without certificates: anyone who can connect is trusted with everything")
+	} else if dial.Credentials, err = n.secure(self.Address); err != nil {
+		return kvpb.Invalid("--certs: %v", err)
+	}
 	dir, err := datadir.Open(n.cfg.FS, n.cfg.Dir)
 	if err != nil {
 		return err
@@ -81,7 +90,7 @@ func (n *Node) open() (err error) {
 	n.closers = append(n.closers, dir.Close)
 	self.Uid = dir.Identity().Uid
 
-	local := cluster.Local{Dir: dir, Self: self, MaxOffset: n.cfg.MaxOffset, Source: n.source, Logger: n.cfg.Logger}
+	local := cluster.Local{Dir: dir, Self: self, MaxOffset: n.cfg.MaxOffset, Source: n.source, Dial: dial, Logger: n.cfg.Logger}
 	if n.cfg.AllowFaults {
 		n.faults = new(rpc.Faults)
 		n.grpcListener, local.Dial.Wrap = n.faults.Listener(n.grpcListener), n.faults.Dialed
@@ -91,6 +100,20 @@ func (n *Node) open() (err error) {
 	}
 	n.closers = append(n.closers, n.newcomer.Close)
 	return nil
+}
+
+// secure loads the node's certificate, and puts HTTP behind TLS.
+func (n *Node) secure(advertised string) (_ credentials.TransportCredentials, err error) {
+	if n.identity, err = certs.Load(n.cfg.Certs, certs.Node); err != nil {
+		return nil, err
+	}
+	host, _, _ := net.SplitHostPort(advertised) // checked already
+	if err := n.identity.Covers(host); err != nil {
+		return nil, fmt.Errorf("%w: add it to `kvnode certs --hosts`, or change --advertise", err)
+	}
+	// The health paths need no certificate.
+	n.httpListener = tls.NewListener(n.httpListener, n.identity.ServerConfig(tls.VerifyClientCertIfGiven))
+	return n.identity.Credentials(), nil
 }
 
 func (n *Node) listen(address string) (net.Listener, error) {
@@ -156,7 +179,11 @@ func (n *Node) drain(ctx context.Context) {
 }
 
 func (n *Node) newServer() *grpc.Server {
-	server := rpc.NewServer(grpc.UnaryInterceptor(n.checkUnary), grpc.StreamInterceptor(n.checkStream))
+	options := []grpc.ServerOption{grpc.UnaryInterceptor(n.checkUnary), grpc.StreamInterceptor(n.checkStream)}
+	if n.identity != nil {
+		options = append(options, grpc.Creds(n.identity.Credentials()))
+	}
+	server := rpc.NewServer(options...)
 	kvpb.RegisterKVServer(server, kvService{n: n})
 	kvpb.RegisterClusterServer(server, clusterService{n: n})
 	kvpb.RegisterDebugServer(server, debugService{n: n})
@@ -165,10 +192,6 @@ func (n *Node) newServer() *grpc.Server {
 	grpc_health_v1.RegisterHealthServer(server, n.health)
 	reflection.Register(server)
 	return server
-}
-
-func (n *Node) newWebServer() *http.Server {
-	return &http.Server{Handler: n.webHandler(), ReadHeaderTimeout: 10 * time.Second}
 }
 
 func (n *Node) statusChanged(status hlc.Status) {

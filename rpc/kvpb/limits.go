@@ -30,6 +30,8 @@ const (
 func (r *Request) Validate() error {
 	var problems [4]*Error
 	switch {
+	case r.Method() == "":
+		return Invalid("a request must be of exactly one kind that this version knows")
 	case r.Get != nil:
 		problems = [4]*Error{checkKey(r.Get.Key), r.Get.Options.check()}
 	case r.Scan != nil:
@@ -51,8 +53,6 @@ func (r *Request) Validate() error {
 		problems = [4]*Error{checkKey(r.Increment.Key), r.Increment.Options.check()}
 	case r.Import != nil:
 		problems = [4]*Error{r.Import.check(), r.Import.Options.check()}
-	case r.Now == nil:
-		return Invalid("the request is empty, or of a kind that this version does not know")
 	}
 	for _, problem := range problems {
 		if problem != nil {
