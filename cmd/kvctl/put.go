@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -76,7 +77,7 @@ func (a *app) put(ctx context.Context, f putFlags, args []string) error {
 		return a.client.Put(ctx, key, value, options...)
 	})
 	if errors.Is(err, client.ErrTimestampRefused) {
-		return a.suggestPut(err, f, ahead)
+		return a.suggestPut(err, f.backfill)
 	} else if err != nil {
 		return err
 	}
@@ -102,20 +103,14 @@ func (a *app) putValue(args []string) ([]byte, error) {
 	return value, nil
 }
 
-// suggestPut adds a command that would work to the refusal of a put that was
-// timed so far ahead of now.
-func (a *app) suggestPut(refusal error, f putFlags, ahead time.Duration) error {
+// suggestPut adds a command that would work to the refusal of a put's time.
+func (a *app) suggestPut(refusal error, backfill bool) error {
 	// A refusal may be recorded under its request ID, so a new try goes without.
-	drop := []string{"backfill", "request-id"}
-	now := a.commandLine(append(drop, "at"))
-	switch {
-	case ahead > kvpb.MaxAhead, ahead <= 0 && f.backfill:
-		return withHint(refusal, "To write it now:\n  %s", now)
-	case f.backfill:
-		return withHint(refusal, "To wait for that time and write it then:\n  %s", a.commandLine(drop))
-	case ahead > 0:
-		return withHint(refusal, "That time passed before the write could land. To write it now:\n  %s", now)
+	advised := withHint(refusal, "To write it now:\n  %s", a.commandLine([]string{"at", "backfill", "request-id"}))
+	// Only the node knows whether a backfill would be accepted.
+	if backfill || !strings.Contains(refusal.Error(), "backfill") {
+		return advised
 	}
-	return withHint(refusal, "To write into the past, which changes what reads of it return:\n  %s\nTo write it now:\n  %s",
-		a.commandLine(drop, "--backfill"), now)
+	return withHint(advised, "To write into the past, within the retention, and change what reads of it return:\n  %s",
+		a.commandLine([]string{"request-id"}, "--backfill"))
 }

@@ -68,6 +68,7 @@ Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 cond
 		a.rangesCommand(), a.initCommand(), a.transferCommand(), a.rotateTokenKeyCommand(),
 		a.debugCommand(), completionCommand(),
 	)
+	root.InitDefaultHelpFlag() // now, or it would swallow the argument after it
 	root.InitDefaultHelpCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "help" {
