@@ -73,12 +73,11 @@ func (c *Config) complete() error {
 		return kvpb.Invalid("--max-offset is %v, but must be from %v to %v", c.MaxOffset, minMaxOffset, maxMaxOffset)
 	}
 	for i, address := range []*string{&c.Listen, &c.GossipListen, &c.HTTPListen} {
-		if *address == "" {
-			var err error
-			if *address, err = ShiftPort(c.Listen, i); err != nil {
-				return err
-			}
+		byDefault, err := ShiftPort(c.Listen, i)
+		if err != nil {
+			return err
 		}
+		*address = cmp.Or(*address, byDefault)
 		resolved, err := net.ResolveTCPAddr("tcp", *address)
 		if err != nil {
 			return kvpb.Invalid("cannot listen on %q: %v", *address, err)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"io"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/gateway"
@@ -57,10 +58,9 @@ func (s kvService) Now(ctx context.Context, req *kvpb.NowRequest) (*kvpb.NowResp
 }
 
 func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
-	// Not before it has a cluster, or the stream's check of that would be void.
-	m, err := s.n.joined()
-	if err != nil {
-		return err
+	m := s.n.member.Load()
+	if m == nil {
+		return s.refuseUntilJoined(stream)
 	}
 	if err := s.n.announce(stream.Context()); err != nil {
 		return err
@@ -86,5 +86,19 @@ func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
 			return resp
 		}
 		return nil
+	})
+}
+
+// refuseUntilJoined answers each call with what the node waits for. The stream
+// then ends, since its caller's cluster could not be checked when it opened.
+func (s kvService) refuseUntilJoined(stream kvpb.KV_BatchServer) error {
+	stamps := rpc.Stamps{Send: func() (hlc.Timestamp, error) {
+		if s.n.member.Load() != nil {
+			return 0, io.EOF
+		}
+		return 0, nil
+	}}
+	return rpc.Serve(stream, stamps, func(context.Context, *kvpb.Request, bool) rpc.Message {
+		return &kvpb.Response{Error: kvpb.AsError(gateway.OutOfService(s.n.Address(), s.n.newcomer.Status()))}
 	})
 }

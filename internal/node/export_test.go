@@ -1,0 +1,19 @@
+package node
+
+import (
+	"google.golang.org/grpc"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/gateway"
+)
+
+func (n *Node) Gateway() *gateway.Gateway { return n.member.Load().gateway }
+
+func (n *Node) Clock() *hlc.Clock { return n.member.Load().monitor.Clock() }
+
+// Services lists what a node's server offers.
+func (n *Node) Services() map[string]grpc.ServiceInfo {
+	server := n.newServer()
+	defer server.Stop()
+	return server.GetServiceInfo()
+}
