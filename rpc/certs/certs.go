@@ -9,6 +9,8 @@
 package certs
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -63,6 +65,21 @@ const caName = "ca"
 func certPath(dir, name string) string { return filepath.Join(dir, name+".crt") }
 func keyPath(dir, name string) string  { return filepath.Join(dir, name+".key") }
 
+// readPEM drops the byte order mark of some editors, which would hide the first block.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), err
+}
+
+func loadPair(dir, name string) (tls.Certificate, error) {
+	cert, certErr := readPEM(certPath(dir, name))
+	key, keyErr := readPEM(keyPath(dir, name))
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
 // Identity is one role's certificate in a directory.
 type Identity struct {
 	dir  string
@@ -93,11 +110,11 @@ func Load(dir string, role Role) (*Identity, error) {
 
 func (id *Identity) reload() error {
 	path := certPath(id.dir, id.role.String())
-	pair, err := tls.LoadX509KeyPair(path, keyPath(id.dir, id.role.String()))
+	pair, err := loadPair(id.dir, id.role.String())
 	if err != nil {
 		return fmt.Errorf("loading %s and its key: %w", path, err)
 	}
-	authorities, err := os.ReadFile(certPath(id.dir, caName))
+	authorities, err := readPEM(certPath(id.dir, caName))
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func authority(dir string) (ca tls.Certificate, made bool, err error) {
 			return ca, false, err
 		}
 	}
-	if ca, err = tls.LoadX509KeyPair(certPath(dir, caName), keyPath(dir, caName)); err != nil {
+	if ca, err = loadPair(dir, caName); err != nil {
 		err = fmt.Errorf("the authority in %s cannot sign: %w", dir, err)
 	}
 	return ca, made, err
