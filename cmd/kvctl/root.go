@@ -28,6 +28,7 @@ type app struct {
 	timeout   time.Duration
 	token     string
 	session   sessionFile
+	certs     certFlags
 
 	cmd     *cobra.Command // nil until the command line has been accepted
 	args    []string
@@ -61,6 +62,7 @@ Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 cond
 	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to retry each request, page or batch")
 	flags.StringVar(&a.token, "token", "", "see at least what this session `TOKEN` covers")
 	flags.StringVar((*string)(&a.session), "session", "", "keep the session's token in `FILE`, which is created if missing")
+	a.certs.register(flags)
 
 	root.AddCommand(
 		a.putCommand(), a.getCommand(), a.delCommand(), a.incrCommand(), a.historyCommand(),
@@ -127,7 +129,11 @@ func (a *app) connected(action func(ctx context.Context, args []string) error) f
 		for i, endpoint := range a.endpoints {
 			a.endpoints[i] = strings.TrimSpace(endpoint)
 		}
-		if a.client, err = client.New(client.Config{Endpoints: a.endpoints, OnlyEndpoints: true}); err != nil {
+		credentials, err := a.certs.load()
+		if err != nil {
+			return err
+		}
+		if a.client, err = client.New(client.Config{Endpoints: a.endpoints, OnlyEndpoints: true, Credentials: credentials}); err != nil {
 			return err
 		}
 		defer func() { _ = a.client.Close() }() // every call has had its answer by then
