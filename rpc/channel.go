@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,7 +144,11 @@ func (c *Channel) unsent(cause error) error {
 	if refusal, ok := kvpb.FromStatus(cause); ok {
 		return refusal
 	}
-	return kvpb.Unavailable("cannot reach %s: %s", c.conn.address, kvpb.Describe(cause))
+	why := kvpb.Describe(cause)
+	if strings.Contains(why, "reading server preface") { // gRPC's words for a server that hung up
+		why += "; if it uses certificates, connect with one that it accepts"
+	}
+	return kvpb.Unavailable("cannot reach %s: %s", c.conn.address, why)
 }
 
 func (c *Channel) lost(cause error) error {

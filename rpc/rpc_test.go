@@ -165,7 +165,7 @@ func TestTicketsInUseNeverShareALane(t *testing.T) {
 		var taken []*kvpb.Ticket
 		for range 100 {
 			ticket := tickets.Take(1)
-			name := fmt.Sprint(ticket.Client, ticket.Lane, ticket.Sequence)
+			name := fmt.Sprintf("%x %d %d", ticket.Client, ticket.Lane, ticket.Sequence)
 			if seen[name] || ticket.Lane >= kvpb.Lanes || slices.Contains(taken, ticket) {
 				t.Fatalf("%s is taken, or out of range", name)
 			}

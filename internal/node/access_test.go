@@ -169,7 +169,8 @@ func TestOnlyTheHealthPathsAreOpenOverHTTP(t *testing.T) {
 		{"/debug/pprof/", must(certs.Load(dir, certs.Admin)).ClientConfig(), http.StatusOK},
 	} {
 		web := http.Client{Transport: &http.Transport{TLSClientConfig: tc.config, DisableKeepAlives: true}}
-		resp := must(web.Get("https://" + c.Node(0).HTTPAddress() + tc.path))
+		resp, err := web.Get("https://" + c.Node(0).HTTPAddress() + tc.path)
+		check(err)
 		if check(resp.Body.Close()); resp.StatusCode != tc.want {
 			t.Errorf("%s: %d, want %d", tc.path, resp.StatusCode, tc.want)
 		}
