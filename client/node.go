@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +21,6 @@ type node struct {
 	conn    *rpc.Conn
 	channel *rpc.Channel
 
-	unnamed atomic.Bool // the stream opened before the node had a cluster
 	suspect atomic.Bool // it has failed or is untried, and no probe has passed since
 	probing atomic.Bool
 }
@@ -48,9 +46,8 @@ func (n *node) open(ctx context.Context) (rpc.FrameStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids := header.Get(rpc.ClusterHeader)
-	n.unnamed.Store(len(ids) == 0)
-	if len(ids) > 0 {
+	// A node with no cluster names none, and ends the stream when it joins one.
+	if ids := header.Get(rpc.ClusterHeader); len(ids) > 0 {
 		if pinned := n.cluster.pin(ids[0]); pinned != ids[0] {
 			return nil, kvpb.Errorf(kvpb.Error_WRONG_CLUSTER, "%s is of cluster %s, not %s", n.conn.Address(), ids[0], pinned)
 		}
@@ -59,11 +56,7 @@ func (n *node) open(ctx context.Context) (rpc.FrameStream, error) {
 }
 
 func (n *node) receiveClock(now hlc.Timestamp) error {
-	switch {
-	case now == 0:
-	case n.unnamed.Load():
-		return errors.New("it has just joined a cluster") // the next stream says which
-	default:
+	if now != 0 {
 		n.cluster.setTime(now)
 	}
 	return nil
