@@ -15,6 +15,18 @@ import (
 // closedPort is a loopback address that nothing listens on.
 const closedPort = "127.0.0.1:1"
 
+// TestMain keeps the developer's own settings, such as a session file, out of the tests.
+func TestMain(m *testing.M) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, envPrefix+"_") {
+			if err := os.Unsetenv(name); err != nil {
+				panic(err)
+			}
+		}
+	}
+	m.Run()
+}
+
 // shell runs kvctl against some endpoints.
 type shell struct {
 	t         *testing.T
