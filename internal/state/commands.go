@@ -92,10 +92,10 @@ func (m *Machine) checkChosen(data *mvcc.Reader, cmd *peerpb.Command, v *kvpb.Ve
 	switch {
 	case at > now:
 		return false, refused("%v is ahead of now (%v), and a backfill writes only into the past", at, now)
-	case at < now && !cmd.Backfill:
-		return false, refused("%v is in the past (now is %v): readers may have seen that moment, so only a backfill may change it", at, now)
 	case at < now.Add(-Retention):
 		return false, refused("%v is older than the retention of %v; the oldest time to write at is %v", at, Retention, now.Add(-Retention))
+	case at < now && !cmd.Backfill:
+		return false, refused("%v is in the past (now is %v): readers may have seen that moment, so only a backfill may change it", at, now)
 	}
 	old, found, err := data.At(m.space(), v.Key, at)
 	if found && (old.Deleted != v.Deleted || !bytes.Equal(old.Value, v.Value)) {
