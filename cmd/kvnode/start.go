@@ -60,7 +60,7 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 	f.StringVar(&onViolation, "on-clock-violation", "wait", "with a bad clock, `wait` out of service, or exit")
 	f.StringVar(&cfg.Certs, "certs", "", "the `directory` with ca.crt, node.crt and node.key; turns on mutual TLS")
 	f.BoolVar(&cfg.Insecure, "insecure", false, "listen beyond loopback without certificates, trusting anyone who can connect")
-	f.StringVar(&cache, "cache", humanize.IBytes(node.DefaultCacheBytes), "the block cache's `size`")
+	f.StringVar(&cache, "cache", humanize.IBytes(node.DefaultCacheBytes), "the `size` of the caches of blocks and newest values")
 	f.DurationVar(&cfg.ClockSkew, "clock-skew", 0, "shift the wall clock that the node sees, for tests")
 	f.BoolVar(&cfg.AllowFaults, "allow-faults", false, `turn on "kvctl debug"`)
 	f.TextVar(&level, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")

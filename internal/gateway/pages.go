@@ -12,11 +12,7 @@ func (c *call) get(req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	resp := &kvpb.GetResponse{Info: info}
-	if len(page.Versions) > 0 {
-		resp.Found, resp.Value, resp.Timestamp = true, page.Versions[0].Value, page.Versions[0].Timestamp
-	}
-	return resp, nil
+	return &kvpb.GetResponse{Found: page.Version != 0, Value: page.Value, Timestamp: page.Version, Info: info}, nil
 }
 
 func (c *call) scan(req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {

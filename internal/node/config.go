@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// DefaultCacheBytes is the block cache's size.
+	// DefaultCacheBytes is the size of the caches.
 	DefaultCacheBytes = 128 << 20
 	defaultLogBytes   = 256 << 20
 	// minMaxOffset leaves room for a round trip and a busy scheduler. A crashed node

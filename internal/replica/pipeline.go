@@ -162,9 +162,6 @@ func (r *Replica) applyEntry(e *raftpb.Entry) error {
 	if err != nil {
 		return err
 	}
-	if err := r.store.readers.invalidate(); err != nil {
-		return err
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.publish(r.machine.State())

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/tidemark-kv/tidemark/hlc"
-	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
@@ -89,12 +88,9 @@ func (r *Replica) admitRead(ctx context.Context, read *peerpb.Read, snapshot *tx
 }
 
 func (r *Replica) evaluate(read *peerpb.Read, snapshot txn.Snapshot, observed hlc.Timestamp) (page *peerpb.Page, _ error) {
-	d := r.Descriptor()
-	err := r.store.readers.with(func(data *mvcc.Reader) error {
-		return snapshot.Read(observed, func(view mvcc.View) (err error) {
-			page, err = state.ReadPage(data, d, read, view)
-			return err
-		})
+	err := snapshot.Read(observed, func(view mvcc.View) (err error) {
+		page, err = r.store.engine.ReadPage(r.Descriptor(), read, view)
+		return err
 	})
 	if err != nil {
 		return nil, err

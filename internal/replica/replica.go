@@ -61,7 +61,7 @@ func (r *Replica) start(st *peerpb.RangeState) (err error) {
 	if err := r.store.log.Align(r.rangeID, st.Index, st.Term); err != nil {
 		return err
 	}
-	r.machine = state.NewMachine(r.store.db, st)
+	r.machine = state.NewMachine(r.store.engine, st)
 	r.publish(st)
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        r.id,
@@ -90,7 +90,7 @@ func (r *Replica) start(st *peerpb.RangeState) (err error) {
 	return nil
 }
 
-// publish makes an applied state visible. The readers must be invalidated first.
+// publish makes an applied state visible.
 func (r *Replica) publish(st *peerpb.RangeState) {
 	r.state.Store(st)
 	r.closed.advance(st.Index, hlc.Timestamp(st.Closed))

@@ -314,7 +314,7 @@ func TestAWriteInFlightHoldsBackItsKeyAndTheClosedTimestamp(t *testing.T) {
 			s.Fatalf("it closed %v with %v in flight", closed, stamp)
 		}
 		s.commit(3)
-		if page, err := s.get("k"); err != nil || len(page.Versions) != 1 || s.r.Closed() < stamp {
+		if page, err := s.get("k"); err != nil || page.Version == 0 || s.r.Closed() < stamp {
 			s.Fatalf("after the commit: %v, %v, closed at %v", page, err, s.r.Closed())
 		}
 	})

@@ -75,7 +75,7 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 	}
 	data := files.spans[len(files.spans)-1]
 	_, err := s.db.IngestAndExcise(s.ctx, files.paths, nil, nil, pebble.KeyRange{Start: data.Lower, End: data.Upper})
-	if err = errors.Join(err, s.readers.invalidate()); err == nil && r == nil {
+	if err = errors.Join(err, s.engine.Replaced()); err == nil && r == nil {
 		err = s.add(st)
 	} else if err == nil {
 		r.mu.Lock()

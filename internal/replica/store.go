@@ -34,9 +34,10 @@ type Transport interface {
 
 // Config describes a node to its Store.
 type Config struct {
-	Node       uint64
-	FS         vfs.FS
-	Dir        string
+	Node uint64
+	FS   vfs.FS
+	Dir  string
+	// CacheBytes is shared equally by Pebble's blocks and the newest versions.
 	CacheBytes int64
 	// LogBytes is how much Raft log is kept for followers that are away. One that
 	// misses more needs a snapshot.
@@ -55,7 +56,7 @@ type Store struct {
 	options *pebble.Options
 	db      *pebble.DB
 	log     *raftlog.Log
-	readers readers
+	engine  *state.Engine
 	// forgotten stands for the promises of the last run.
 	forgotten promise
 
@@ -84,7 +85,7 @@ type replicaSet struct {
 func Open(cfg Config) (_ *Store, err error) {
 	s := &Store{
 		Config:  cfg,
-		options: mvcc.Options(cfg.CacheBytes),
+		options: mvcc.Options(cfg.CacheBytes / 2),
 		ready:   rpc.NewOutbox[*Replica](math.MaxInt),
 		appends: rpc.NewOutbox[task](math.MaxInt),
 		applies: rpc.NewOutbox[task](math.MaxInt),
@@ -102,7 +103,7 @@ func Open(cfg Config) (_ *Store, err error) {
 	if s.db, err = pebble.Open(cfg.FS.PathJoin(cfg.Dir, "data"), s.options); err != nil {
 		return nil, fmt.Errorf("opening the storage engine: %w", err)
 	}
-	s.readers.db = s.db
+	s.engine = state.NewEngine(s.db, cfg.CacheBytes/2)
 	if s.log, err = raftlog.Open(cfg.FS, cfg.FS.PathJoin(cfg.Dir, "log"), cfg.LogBytes/4); err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
@@ -154,7 +155,7 @@ func (s *Store) Bootstrap(key, value []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(b.Commit(pebble.NoSync), b.Close(), s.db.Flush()); err != nil {
+	if err := errors.Join(s.engine.Commit(b), s.db.Flush()); err != nil {
 		return err
 	}
 	return s.load()
@@ -184,7 +185,7 @@ func (s *Store) Run(ctx context.Context) error {
 // that the next start has no log to replay.
 func (s *Store) Close() error {
 	s.stop(nil)
-	return errors.Join(s.readers.invalidate(), s.db.Flush(), s.db.Close(), s.log.Close())
+	return errors.Join(s.engine.Replaced(), s.db.Flush(), s.db.Close(), s.log.Close())
 }
 
 // Replicas returns the replicas in key order. The slice must not be modified.

@@ -30,8 +30,7 @@ func (s *Store) truncate() error {
 		case <-s.ctx.Done():
 			return context.Cause(s.ctx)
 		}
-		// An idle iterator would pin files that compaction has replaced.
-		if err := s.readers.invalidate(); err != nil {
+		if err := s.engine.Unpin(); err != nil {
 			return err
 		}
 		for dropped := true; dropped && s.log.Size() > s.LogBytes; {

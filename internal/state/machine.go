@@ -20,15 +20,15 @@ const EntryFormat = 1
 // Machine applies one range's log, in order and from one goroutine. Any error
 // that it returns leaves it unusable: the node must stop.
 type Machine struct {
-	db      *pebble.DB
+	engine  *Engine
 	state   *peerpb.RangeState
 	records records
 	batch   *pebble.Batch // of the entry being applied
 }
 
-// NewMachine continues from a state that is in db.
-func NewMachine(db *pebble.DB, s *peerpb.RangeState) *Machine {
-	return &Machine{db: db, state: s, records: newRecords(db, s.Range.Id)}
+// NewMachine continues from a state that is in the engine.
+func NewMachine(engine *Engine, s *peerpb.RangeState) *Machine {
+	return &Machine{engine: engine, state: s, records: newRecords(engine.DB, s.Range.Id)}
 }
 
 // State returns the state after the last entry. It is never modified.
@@ -80,9 +80,9 @@ func (m *Machine) begin(index, term uint64, indexed bool) {
 	old := m.state
 	m.state = &peerpb.RangeState{Range: old.Range, Index: index, Term: term, Closed: old.Closed, Bytes: old.Bytes}
 	if indexed {
-		m.batch = m.db.NewIndexedBatch()
+		m.batch = m.engine.DB.NewIndexedBatch()
 	} else {
-		m.batch = m.db.NewBatch()
+		m.batch = m.engine.DB.NewBatch()
 	}
 }
 
@@ -90,7 +90,7 @@ func (m *Machine) commit() error {
 	if err := errors.Join(m.records.save(m.batch, m.state.Closed), Save(m.batch, m.state)); err != nil {
 		return err
 	}
-	return errors.Join(m.batch.Commit(pebble.NoSync), m.batch.Close())
+	return m.engine.Commit(m.batch)
 }
 
 // applyOnce evaluates a command, unless its request record shows an earlier copy.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -34,8 +35,9 @@ func newMachine(t testing.TB) *Machine {
 	options := mvcc.Options(1 << 20)
 	options.FS, options.DisableWAL = vfs.NewMem(), true
 	db := must(pebble.Open("", options))
-	t.Cleanup(func() { must(0, db.Close()) })
-	return NewMachine(db, &peerpb.RangeState{Range: &peerpb.Descriptor{Id: 1, Space: uint32(UserSpace)}})
+	engine := NewEngine(db, 1<<20)
+	t.Cleanup(func() { must(0, errors.Join(engine.Replaced(), db.Close())) })
+	return NewMachine(engine, &peerpb.RangeState{Range: &peerpb.Descriptor{Id: 1, Space: uint32(UserSpace)}})
 }
 
 func apply(m *Machine, commands ...*peerpb.Command) []*peerpb.Result {
@@ -43,10 +45,8 @@ func apply(m *Machine, commands ...*peerpb.Command) []*peerpb.Result {
 }
 
 func contents(m *Machine) map[string]string {
-	data := must(mvcc.NewReader(m.db))
-	defer func() { must(0, data.Close()) }()
 	got := map[string]string{}
-	for _, v := range must(ReadPage(data, m.State().Range, &peerpb.Read{Kind: peerpb.Read_SCAN}, mvcc.Latest)).Versions {
+	for _, v := range must(m.engine.ReadPage(m.State().Range, &peerpb.Read{Kind: peerpb.Read_SCAN}, mvcc.Latest)).Versions {
 		got[string(v.Key)] = string(v.Value)
 	}
 	return got
@@ -117,7 +117,7 @@ func TestReplicasAgreeWithAModelHoweverEntriesAreCut(t *testing.T) {
 			var got []*peerpb.Result
 			for entry := range slices.Chunk(commands, size) {
 				if got = append(got, apply(m, entry...)...); size == 1 {
-					m = NewMachine(m.db, must(Load(m.db, false))[1])
+					m = NewMachine(m.engine, must(Load(m.engine.DB, false))[1])
 				}
 			}
 			for i, result := range got {
@@ -145,7 +145,7 @@ func TestALateCopyNeverTakesEffect(t *testing.T) {
 	apply(m, increment(0, "c", 1, time.Hour))
 	apply(m, increment(time.Second, "c", 2, 2*time.Second))
 	apply(m, increment(time.Minute, "other", 1, time.Hour)) // sweeps
-	m = NewMachine(m.db, m.State())
+	m = NewMachine(m.engine, m.State())
 	for name, cmd := range map[string]*peerpb.Command{
 		"overtaken by a write with a shorter deadline": increment(2*time.Minute, "c", 1, time.Hour),
 		"past its deadline":                            increment(3*time.Minute, "late", 1, time.Minute),
@@ -171,7 +171,7 @@ func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 		apply(m, entry...)
 	}
 	bounds, kept := localBounds(recordSpace, 1), 0
-	it := must(m.db.NewIter(&pebble.IterOptions{LowerBound: bounds.Lower, UpperBound: bounds.Upper}))
+	it := must(m.engine.DB.NewIter(&pebble.IterOptions{LowerBound: bounds.Lower, UpperBound: bounds.Upper}))
 	for ok := it.First(); ok; ok = it.Next() {
 		kept++
 	}
@@ -237,8 +237,6 @@ func TestPagesCrossRangesInBothDirections(t *testing.T) {
 	ranges := []*peerpb.Descriptor{
 		{Space: uint32(SystemSpace)}, {Space: space, End: []byte("b")}, {Space: space, Start: []byte("b"), End: []byte("dd")}, {Space: space, Start: []byte("dd")},
 	}
-	data := must(mvcc.NewReader(m.db))
-	defer func() { must(0, data.Close()) }()
 	for reverse, want := range map[bool]string{false: "abcde", true: "edcba"} {
 		got, read := "", &peerpb.Read{Kind: peerpb.Read_SCAN, Reverse: reverse, MaxItems: 2}
 		bound := &read.Start
@@ -247,7 +245,7 @@ func TestPagesCrossRangesInBothDirections(t *testing.T) {
 		}
 		for more := true; more; {
 			d, _ := Find(ranges, func(d *peerpb.Descriptor) *peerpb.Descriptor { return d }, Place{UserSpace, *bound, reverse})
-			page := must(ReadPage(data, d, read, mvcc.Latest))
+			page := must(m.engine.ReadPage(d, read, mvcc.Latest))
 			for _, v := range page.Versions {
 				got += string(v.Key)
 			}

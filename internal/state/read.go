@@ -1,8 +1,6 @@
 package state
 
 import (
-	"bytes"
-
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -28,17 +26,20 @@ func Span(read *peerpb.Read) mvcc.Span {
 }
 
 // ReadPage evaluates one page of a read in a range. The page owns its bytes.
-func ReadPage(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
-	page := &peerpb.Page{Timestamp: uint64(view.Timestamp)}
-	space := mvcc.Space(d.Space)
-	if read.Kind == peerpb.Read_GET {
-		v, found, err := data.Get(space, read.Start, view)
-		if found {
-			page.Versions = []*kvpb.Version{{Value: bytes.Clone(v.Value), Timestamp: uint64(v.Timestamp)}}
-		}
+func (e *Engine) ReadPage(d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (page *peerpb.Page, err error) {
+	if read.Kind != peerpb.Read_GET {
+		err = e.withReader(func(data *mvcc.Reader, _ uint64) (err error) {
+			page, err = readSpan(data, d, read, view)
+			return err
+		})
 		return page, err
 	}
+	ts, value, err := e.get(mvcc.Space(d.Space), read.Start, view)
+	return &peerpb.Page{Timestamp: uint64(view.Timestamp), Version: uint64(ts), Value: value}, err
+}
 
+func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
+	page, space := &peerpb.Page{Timestamp: uint64(view.Timestamp)}, mvcc.Space(d.Space)
 	span, beyond := Clip(d, Span(read))
 	b := pageBuilder{read: read, page: page}
 	if read.Kind == peerpb.Read_HISTORY {

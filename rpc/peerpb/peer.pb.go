@@ -785,9 +785,12 @@ type Page struct {
 	Versions []*kvpb.Version        `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
 	Count    uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Where the next page begins; absent after the last.
-	Next          *Cursor       `protobuf:"bytes,3,opt,name=next,proto3" json:"next,omitempty"`
-	Timestamp     uint64        `protobuf:"fixed64,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	Retries       []*kvpb.Retry `protobuf:"bytes,5,rep,name=retries,proto3" json:"retries,omitempty"`
+	Next      *Cursor       `protobuf:"bytes,3,opt,name=next,proto3" json:"next,omitempty"`
+	Timestamp uint64        `protobuf:"fixed64,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Retries   []*kvpb.Retry `protobuf:"bytes,5,rep,name=retries,proto3" json:"retries,omitempty"`
+	// GET: the timestamp of the key's value, or 0 if it has none.
+	Version       uint64 `protobuf:"fixed64,6,opt,name=version,proto3" json:"version,omitempty"`
+	Value         []byte `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -853,6 +856,20 @@ func (x *Page) GetTimestamp() uint64 {
 func (x *Page) GetRetries() []*kvpb.Retry {
 	if x != nil {
 		return x.Retries
+	}
+	return nil
+}
+
+func (x *Page) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Page) GetValue() []byte {
+	if x != nil {
+		return x.Value
 	}
 	return nil
 }
@@ -1336,13 +1353,15 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x03GET\x10\x00\x12\b\n" +
 	"\x04SCAN\x10\x01\x12\t\n" +
 	"\x05COUNT\x10\x02\x12\v\n" +
-	"\aHISTORY\x10\x03\"\xc8\x01\n" +
+	"\aHISTORY\x10\x03\"\xf8\x01\n" +
 	"\x04Page\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12,\n" +
 	"\x04next\x18\x03 \x01(\v2\x18.tidemark.peer.v1.CursorR\x04next\x12\x1c\n" +
 	"\ttimestamp\x18\x04 \x01(\x06R\ttimestamp\x12,\n" +
-	"\aretries\x18\x05 \x03(\v2\x12.tidemark.v1.RetryR\aretries\"U\n" +
+	"\aretries\x18\x05 \x03(\v2\x12.tidemark.v1.RetryR\aretries\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\x06R\aversion\x12\x14\n" +
+	"\x05value\x18\a \x01(\fR\x05value\"U\n" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1b\n" +
 	"\tresume_at\x18\x02 \x01(\x06R\bresumeAt\x12\x1c\n" +

@@ -1,0 +1,152 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/VictoriaMetrics/fastcache"
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/mvcc"
+)
+
+const (
+	// maxIdleReaders bounds the iterators that wait for reuse.
+	maxIdleReaders = 16
+	// maxCachedValue keeps one large value from evicting many small ones.
+	maxCachedValue = 8 << 10
+)
+
+// Engine is Pebble with two shortcuts for reads. It reuses iterators while
+// nothing changes, since opening one costs as much as a read. And it caches the
+// newest version of keys that are read, so a get does not slow as history grows.
+//
+// Both are right once the change that outdates them has returned, so versions
+// must be written only through Commit, or be followed by Replaced.
+type Engine struct {
+	DB *pebble.DB
+	// newest maps an unversioned engine key to a timestamp, then the value.
+	newest *fastcache.Cache
+
+	mu     sync.Mutex // guards the rest, and additions to newest
+	epoch  uint64     // rises with each change
+	idle   []*mvcc.Reader
+	cached bool // newest may hold something
+}
+
+// NewEngine returns an engine whose cache holds about cacheBytes.
+func NewEngine(db *pebble.DB, cacheBytes int64) *Engine {
+	return &Engine{DB: db, newest: fastcache.New(int(cacheBytes))}
+}
+
+// Commit applies and closes a batch.
+func (e *Engine) Commit(b *pebble.Batch) error {
+	if err := b.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	// In this order: a read from before the batch can no longer add to the cache,
+	// and then what it did add goes.
+	cached, err := e.nextEpoch()
+	for written := b.Reader(); cached && err == nil; {
+		var key []byte
+		if _, key, _, cached, err = written.Next(); cached {
+			e.newest.Del(key[:mvcc.Comparer.Split(key)])
+		}
+	}
+	return errors.Join(err, b.Close())
+}
+
+// Replaced forgets everything. It must follow an ingest, and precede closing DB.
+func (e *Engine) Replaced() error {
+	_, err := e.nextEpoch()
+	e.newest.Reset()
+	return err
+}
+
+// Unpin closes the idle iterators, which hold on to files that compaction has replaced.
+func (e *Engine) Unpin() error {
+	_, err := e.nextEpoch()
+	return err
+}
+
+func (e *Engine) nextEpoch() (cached bool, err error) {
+	e.mu.Lock()
+	e.epoch++
+	idle, cached := e.idle, e.cached
+	e.idle = nil
+	e.mu.Unlock()
+	for _, r := range idle {
+		err = errors.Join(err, r.Close())
+	}
+	return cached, err
+}
+
+// withReader calls read with a reader that sees every change up to its epoch.
+func (e *Engine) withReader(read func(data *mvcc.Reader, epoch uint64) error) (err error) {
+	var r *mvcc.Reader
+	e.mu.Lock()
+	epoch := e.epoch
+	if n := len(e.idle); n > 0 {
+		r, e.idle = e.idle[n-1], e.idle[:n-1]
+	}
+	e.mu.Unlock()
+	if r == nil {
+		if r, err = mvcc.NewReader(e.DB); err != nil {
+			return err
+		}
+	}
+	err = read(r, epoch)
+
+	e.mu.Lock()
+	keep := err == nil && epoch == e.epoch && len(e.idle) < maxIdleReaders
+	if keep {
+		e.idle = append(e.idle, r)
+	}
+	e.mu.Unlock()
+	if keep {
+		return nil
+	}
+	return errors.Join(err, r.Close())
+}
+
+// get returns a key's timestamp and a copy of its value, or 0 if it has none.
+func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Timestamp, value []byte, err error) {
+	name := mvcc.AppendKey(make([]byte, 0, 128), space, key)
+	// A view that sees the newest version has nothing above it to be uncertain of.
+	entry := e.newest.Get(nil, name)
+	if entry != nil && hlc.Timestamp(binary.BigEndian.Uint64(entry)) <= view.Timestamp {
+		return hlc.Timestamp(binary.BigEndian.Uint64(entry)), entry[8:], nil
+	}
+	tryNewest := entry == nil && view.Current
+	err = e.withReader(func(data *mvcc.Reader, epoch uint64) (err error) {
+		var v mvcc.Version
+		found, isNewest := false, false
+		if tryNewest {
+			v, found, err = data.Get(space, key, mvcc.Latest)
+			isNewest = found && v.Local == v.Timestamp && v.Timestamp <= view.Timestamp
+		}
+		if err == nil && !isNewest {
+			v, found, err = data.Get(space, key, view)
+		}
+		if !found {
+			return err
+		}
+		entry := append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(v.Value)), uint64(v.Timestamp)), v.Value...)
+		if ts, value = v.Timestamp, entry[8:]; isNewest && len(value) <= maxCachedValue {
+			e.remember(name, entry, epoch)
+		}
+		return nil
+	})
+	return ts, value, err
+}
+
+func (e *Engine) remember(name, entry []byte, epoch uint64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if epoch == e.epoch {
+		e.cached = true
+		e.newest.Set(name, entry)
+	}
+}
