@@ -113,7 +113,10 @@ func composeNew(t *testing.T) *composeProject {
 			p.tool = []string{"docker-compose"}
 		}
 	}
-	p.env = []string{"COMPOSE=" + strings.Join(p.tool, " "), "COMPOSE_FILE=docker-compose.yml", "COMPOSE_PROJECT_NAME=" + p.name, "BUILDER=" + p.builder()}
+	p.env = []string{
+		"COMPOSE=" + strings.Join(p.tool, " "), "COMPOSE_FILE=docker-compose.yml", "COMPOSE_PROJECT_NAME=" + p.name, "BUILDER=" + p.builder(),
+		"DOCKER_BUILDKIT=0", // BuildKit's cache cannot be pruned by label, so ours would stay behind
+	}
 	for _, node := range composeNodes {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		composeMust(t, err)
