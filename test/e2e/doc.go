@@ -1,0 +1,16 @@
+// Package e2e tests Tidemark from outside: real kvnode processes on loopback,
+// with real disks, reached through the Go client and kvctl.
+//
+// A test under faults puts four separate parts together:
+//
+//	cluster   cluster_test.go, node_test.go   starts nodes, and waits on their state
+//	traffic   traffic_*_test.go               makes calls, and records what came back
+//	faults    faults_test.go                  breaks and heals nodes, on a seeded schedule
+//	checkers  check_*_test.go                 judge a record, and need no cluster
+//
+// To run the faults for longer, or to repeat the schedule that a failure printed:
+//
+//	go test ./test/e2e -run Linearizable -duration 5m -seed 42
+//
+// The seed fixes the faults and each worker's dice, but not how they interleave.
+package e2e

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/client"
+)
+
+const (
+	trafficPrefix = "key/"
+	// Traffic fights over a few keys at a time, and slowly moves on to new ones.
+	// That bounds the unknown outcomes on a key, each of which can double the work
+	// of checking it.
+	liveKeys, operationsPerKey = 3, 300
+	// longestThought keeps the workers from taking the cores from the nodes.
+	longestThought = 8 * time.Millisecond
+	// hastyTimeout is shorter than a failover, so some outcomes stay unknown, and new
+	// calls keep reaching a node that is paused or cut off.
+	hastyTimeout = 500 * time.Millisecond
+)
+
+// workload chooses the verb and the key of the operation with the given ID.
+type workload func(rng *rand.Rand, id int64) (verb, string)
+
+func liveKey(rng *rand.Rand, id int64, kind string) string {
+	return fmt.Sprintf("%s%s/%d", trafficPrefix, kind, id/operationsPerKey+rng.Int64N(liveKeys))
+}
+
+// everyVerb keeps counters apart from registers, so that no key holds the same value twice.
+func everyVerb(rng *rand.Rand, id int64) (verb, string) {
+	if rng.IntN(4) == 0 {
+		return pick(rng, []verb{get, incr, incr}), liveKey(rng, id, "counter")
+	}
+	return pick(rng, []verb{get, get, put, putIfAbsent, putIfVersion, putIfVersion, del}), liveKey(rng, id, "register")
+}
+
+func onlyGets(rng *rand.Rand, id int64) (verb, string) {
+	return get, liveKey(rng, id, pick(rng, []string{"counter", "register"}))
+}
+
+// traffic makes single-key operations, and records them all.
+type traffic struct {
+	*workers
+	began  time.Time
+	lastID atomic.Int64
+
+	mu     sync.Mutex // guards the rest
+	record []operation
+	seen   map[string]version // of each key, the last that any worker learnt of
+}
+
+func newTraffic(t *testing.T) *traffic {
+	return &traffic{workers: newWorkers(t), began: time.Now(), seen: map[string]version{}}
+}
+
+// startTraffic runs load through each node alone, and through a client that fails
+// over, and so resends writes whose first attempt may have landed.
+func (c *cluster) startTraffic(load workload) *traffic {
+	tr := newTraffic(c.t)
+	for _, n := range c.nodes {
+		tr.add(2, n.client, hastyTimeout, load)
+		// The others are soon stuck in writes on a deposed leader, just when its reads matter.
+		tr.add(1, n.client, hastyTimeout, onlyGets)
+	}
+	tr.add(4, c.client, patience, load)
+	return tr
+}
+
+// add starts count workers.
+func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, load workload) {
+	for range count {
+		tr.repeat(func(rng *rand.Rand) error {
+			time.Sleep(time.Duration(rng.Int64N(int64(longestThought))))
+			op := operation{id: tr.lastID.Add(1)}
+			op.verb, op.key = load(rng, op.id)
+			return tr.perform(c, timeout, op)
+		})
+	}
+}
+
+func (tr *traffic) perform(c *client.Client, timeout time.Duration, op operation) error {
+	if op.verb == putIfVersion {
+		tr.mu.Lock()
+		op.expected = tr.seen[op.key]
+		tr.mu.Unlock()
+		if op.expected.value == absent {
+			op.verb = putIfAbsent
+		}
+	}
+	ctx, cancel := context.WithTimeout(tr.t.Context(), timeout)
+	defer cancel()
+	op.start = time.Since(tr.began)
+	err := op.perform(ctx, c)
+	op.end = time.Since(tr.began)
+	if err != nil {
+		return fmt.Errorf("an error that no fault excuses: %v", op)
+	}
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.record = append(tr.record, op)
+	if op.outcome == done && op.verb != del {
+		tr.seen[op.key] = op.result
+	}
+	return nil
+}
+
+// finish stops the traffic, and returns its record.
+func (tr *traffic) finish() []operation {
+	tr.stop()
+	return tr.record
+}
