@@ -34,13 +34,19 @@ capture() {
 	)
 }
 
-# exits CODE NODE ARGS... shows a command and its output, and checks its exit code.
+# transcript NODE ARGS... prints the last command and its output.
+transcript() (
+	node=$1
+	shift
+	printf '%s$ kvctl %s\n%s\n' "$node" "$*" "$out"
+)
+
+# exits CODE NODE ARGS... shows a command, and checks its exit code.
 exits() {
-	want=$1 node=$2 code=0
-	shift 2
-	printf '%s$ kvctl %s\n' "$node" "$*"
-	capture "$node" "$@" || code=$?
-	printf '%s\n' "$out"
+	want=$1 code=0
+	shift
+	capture "$@" || code=$?
+	transcript "$@"
 	[ "$code" = "$want" ] || fail "the exit code is $code, not $want"
 }
 
@@ -72,6 +78,12 @@ await() {
 		[ "$(date +%s)" -lt "$deadline" ] || fail "waited a minute for: $*; the last output was: ${out-}"
 		sleep 0.1
 	done
+}
+
+# first_answer NODE ARGS... repeats a command while it is refused, and shows the first answer.
+first_answer() {
+	await capture "$@"
+	transcript "$@"
 }
 
 # whole holds when every node sees all three serving.

@@ -22,11 +22,10 @@ show n2 get "$key" --max-staleness 1h --local-only --explain
 expect "^before-$$\$" 'served by n2 \(follower\)'
 
 say "It refuses a current read, and one whose bound has passed."
-unavailable n2 get "$key"
+unavailable n2 get "$key" # it tries for a second, which outlasts the next bound
 unavailable n2 get "$key" --max-staleness 500ms --local-only
 
 say "Reconnect it, and it catches up."
 heal
-replicated n2 "during-$$"
-show n2 get "$key" --max-staleness 500ms --local-only --explain
+first_answer n2 get "$key" --max-staleness 500ms --local-only --explain
 expect "^during-$$\$" 'served by n2 \(follower\)'

@@ -23,5 +23,5 @@ unavailable n2 get "$key" --max-staleness 1h --token "$token"
 
 say "Once n2 hears from the leader again, it serves our write from its own copy."
 show n2 debug network
-show n2 get "$key" --max-staleness 1h --token "$token" --local-only --explain
+first_answer n2 get "$key" --max-staleness 1h --token "$token" --local-only --explain
 expect "^new-$$\$" 'served by n2 \(follower\)'
