@@ -3,6 +3,8 @@ package e2e
 import (
 	"syscall"
 	"time"
+
+	"github.com/tidemark-kv/tidemark/hlc"
 )
 
 // fault is one way to break a healthy cluster.
@@ -38,6 +40,17 @@ var (
 		c.awaitWritesWithout(victim)
 		return func() { victim.setNetwork(false, 0) }
 	}}
+	delayFault = fault{"delay", func(_ *cluster, victim *node) func() {
+		victim.setNetwork(false, 200*time.Millisecond)
+		return func() { victim.setNetwork(false, 0) }
+	}}
+	clockFault = fault{"clock step", func(c *cluster, victim *node) func() {
+		skew := victim.skew
+		victim.setSkew(skew + 2*time.Second)
+		victim.awaitState(hlc.Violation)
+		c.awaitWritesWithout(victim)
+		return func() { victim.setSkew(skew) }
+	}}
 	transferFault = fault{"leader transfer", func(c *cluster, victim *node) func() {
 		if victim == c.leader() {
 			victim = c.others(victim)[0]
@@ -51,31 +64,37 @@ var (
 const longestHold = 400 * time.Millisecond
 
 // runFaults injects one fault at a time, in rounds. A round aims each kind once
-// at the leader and once at a follower, in an order drawn from the seed. Rounds go
-// on until -duration has passed and enough, if given, reports true. It leaves the
-// cluster healthy.
+// at the leader and once at a follower, in an order drawn from the seed. After the
+// first round it stops once -duration has passed and enough, if given, reports
+// true. It leaves the cluster healthy.
 func (c *cluster) runFaults(enough func() bool, kinds ...fault) {
 	c.t.Helper()
 	c.t.Logf("repeat these faults with -seed %d", *seed)
 	rng := dice(0)
 	hold := func() { time.Sleep(longestHold/4 + time.Duration(rng.Int64N(int64(longestHold*3/4)))) }
 	fired := map[string]int{}
-	for end, more := time.Now().Add(*duration), true; more; more = time.Now().Before(end) || enough != nil && !enough() {
-		for _, i := range rng.Perm(2 * len(kinds)) {
-			hold()
-			kind, victim, role := kinds[i/2], c.leader(), "leader"
-			if followers := c.others(victim); i%2 == 1 && len(followers) > 0 {
-				victim, role = pick(rng, followers), "follower"
-			}
-			c.t.Logf("%s %s: %s, a %s", time.Now().Format(time.StampMilli), kind.name, victim.name, role)
-			heal := kind.inject(c, victim)
-			fired[kind.name]++
-			hold()
-			heal()
-			c.awaitHealthy()
-			if c.t.Failed() {
-				c.t.FailNow()
-			}
+	var round []int
+	end := time.Now().Add(*duration)
+	for count := 0; count < 2*len(kinds) || time.Now().Before(end) || enough != nil && !enough(); count++ {
+		if len(round) == 0 {
+			round = rng.Perm(2 * len(kinds))
+		}
+		kind, atFollower := kinds[round[0]/2], round[0]%2 == 1
+		round = round[1:]
+
+		hold()
+		victim, role := c.leader(), "leader"
+		if followers := c.others(victim); atFollower && len(followers) > 0 {
+			victim, role = pick(rng, followers), "follower"
+		}
+		c.t.Logf("%s %s: %s (%s)", time.Now().Format(time.StampMilli), kind.name, victim.name, role)
+		heal := kind.inject(c, victim)
+		fired[kind.name]++
+		hold()
+		heal()
+		c.awaitHealthy()
+		if c.t.Failed() {
+			c.t.FailNow()
 		}
 	}
 	for _, kind := range kinds {

@@ -18,8 +18,6 @@ const (
 	// That bounds the unknown outcomes on a key, each of which can double the work
 	// of checking it.
 	liveKeys, operationsPerKey = 3, 300
-	// longestThought keeps the workers from taking the cores from the nodes.
-	longestThought = 8 * time.Millisecond
 	// hastyTimeout is shorter than a failover, so some outcomes stay unknown, and new
 	// calls keep reaching a node that is paused or cut off.
 	hastyTimeout = 500 * time.Millisecond
@@ -76,7 +74,7 @@ func (c *cluster) startTraffic(load workload) *traffic {
 func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, load workload) {
 	for range count {
 		tr.repeat(func(rng *rand.Rand) error {
-			time.Sleep(time.Duration(rng.Int64N(int64(longestThought))))
+			think(rng)
 			op := operation{id: tr.lastID.Add(1)}
 			op.verb, op.key = load(rng, op.id)
 			return tr.perform(c, timeout, op)
@@ -108,6 +106,18 @@ func (tr *traffic) perform(c *client.Client, timeout time.Duration, op operation
 		tr.seen[op.key] = op.result
 	}
 	return nil
+}
+
+// awaitProgress waits for a few hundred more operations.
+func (tr *traffic) awaitProgress() {
+	tr.t.Helper()
+	goal := tr.lastID.Load() + operationsPerKey
+	eventually(tr.t, "more traffic", func(context.Context) error {
+		if left := goal - tr.lastID.Load(); left > 0 {
+			return fmt.Errorf("%d operations are left", left)
+		}
+		return nil
+	})
 }
 
 // finish stops the traffic, and returns its record.

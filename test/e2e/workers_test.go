@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // workers are the goroutines behind a test's traffic.
@@ -42,3 +43,6 @@ func (w *workers) stop() {
 	w.stopped.Store(true)
 	w.running.Wait()
 }
+
+// think keeps a worker from taking the cores from the nodes.
+func think(rng *rand.Rand) { time.Sleep(time.Duration(rng.Int64N(int64(8 * time.Millisecond)))) }

@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/hlc"
+)
+
+// replicaTimeout is how long a session waits for one replica before it asks another.
+const replicaTimeout = 200 * time.Millisecond
+
+// sessionTraffic is many sessions, each of which counts up a key of its own and
+// reads on random replicas. They check their guarantees as they go.
+type sessionTraffic struct {
+	*workers
+	cluster  *cluster
+	sessions []*session
+
+	writes, reads, followerReads atomic.Int64
+	// lastWrite is the timestamp of a write that has just been acknowledged.
+	lastWrite atomic.Uint64
+}
+
+// session is one worker's state.
+type session struct {
+	token *client.Session
+	key   string
+	acks  []time.Time      // of the values 1, 2, ...
+	floor hlc.Timestamp    // the highest that it has written or read at
+	known map[string]int64 // the highest value that it has written or read
+}
+
+func (c *cluster) startSessions(count int) *sessionTraffic {
+	tr := &sessionTraffic{workers: newWorkers(c.t), cluster: c}
+	for i := range count {
+		tr.sessions = append(tr.sessions, &session{token: client.NewSession(), key: fmt.Sprintf("session/%04d", i), known: map[string]int64{}})
+	}
+	for i, s := range tr.sessions {
+		neighbour := tr.sessions[(i+1)%count].key
+		tr.repeat(func(rng *rand.Rand) error {
+			ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+			defer cancel()
+			if err := tr.write(ctx, s); err != nil {
+				return err
+			}
+			err := tr.read(ctx, rng, s, s.key)
+			// With no write between these, only the first one's token holds up the second.
+			if rng.IntN(8) == 0 {
+				err = errors.Join(err, tr.read(ctx, rng, s, neighbour), tr.read(ctx, rng, s, neighbour))
+			}
+			return err
+		})
+	}
+	return tr
+}
+
+func (tr *sessionTraffic) write(ctx context.Context, s *session) error {
+	value := s.known[s.key] + 1
+	result, err := tr.cluster.client.Put(ctx, s.key, encode(value), client.WithSession(s.token))
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", s.key, err)
+	}
+	if result.Timestamp <= s.floor {
+		return fmt.Errorf("%s was written at %v, by a session that had reached %v", s.key, result.Timestamp, s.floor)
+	}
+	s.acks, s.floor, s.known[s.key] = append(s.acks, time.Now()), result.Timestamp, value
+	tr.lastWrite.Store(uint64(result.Timestamp))
+	tr.writes.Add(1)
+	return nil
+}
+
+// read asks random replicas until one answers. Its bound is so loose that only the
+// token keeps the answer fresh.
+func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, key string) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, replicaTimeout)
+		item, err := pick(rng, tr.cluster.nodes).client.Get(attempt, key, client.MaxStaleness(time.Hour), client.WithSession(s.token))
+		cancel()
+		if errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil {
+			continue
+		}
+		found, err := versionOf(item, err)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", key, err)
+		}
+		if found.value < s.known[key] || item.Read.Timestamp < s.floor {
+			return fmt.Errorf("a session that knew %s = %d and had reached %v went back to %d: %+v", key, s.known[key], s.floor, found.value, item.Read)
+		}
+		s.floor, s.known[key] = item.Read.Timestamp, found.value
+		tr.reads.Add(1)
+		if item.Read.Follower {
+			tr.followerReads.Add(1)
+		}
+		return nil
+	}
+}
+
+// finish stops the traffic, and returns when each key's values were acknowledged.
+func (tr *sessionTraffic) finish() map[string][]time.Time {
+	tr.stop()
+	acks := map[string][]time.Time{}
+	for _, s := range tr.sessions {
+		acks[s.key] = s.acks
+	}
+	return acks
+}
