@@ -183,10 +183,14 @@ func (p *composeProject) remove(t *testing.T) {
 	if t.Failed() {
 		t.Log(step(slices.Concat(p.tool, []string{"logs", "--no-color", "--tail=50"})...))
 	}
-	step(slices.Concat(p.tool, []string{"down", "--volumes", "--rmi=local"})...)
+	step(slices.Concat(p.tool, []string{"down", "--volumes"})...)
 	filter := "--filter=label=" + p.label()
 	for id := range strings.FieldsSeq(step("docker", "ps", "-aq", filter)) { // left by a build that failed
 		step("docker", "rm", "-f", id)
+	}
+	// Not with down --rmi, which in Compose v2 leaves the images' parents behind.
+	for image := range strings.FieldsSeq(step("docker", "images", "--format={{.Repository}}", p.name+"*")) {
+		step("docker", "rmi", image)
 	}
 	step("docker", "image", "prune", "--all", "--force", filter)
 }
