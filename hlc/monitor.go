@@ -32,6 +32,9 @@ type Config struct {
 	// Members returns the ID of every member once, Self included, reachable or
 	// not. It is called often and concurrently, and its result is not modified.
 	Members func() []uint64
+	// Removed, if set, reports whether a member has said that it is out of service
+	// for its clock, which then does not count towards [Monitor.Age].
+	Removed func(node uint64) bool
 	// Mark keeps the high-water mark across restarts.
 	Mark MarkStore
 	// Logger defaults to [slog.Default].
@@ -51,6 +54,7 @@ type Monitor struct {
 	clock     *Clock
 	marker    *marker
 	status    atomic.Pointer[Status]
+	peaks     atomic.Pointer[peaks]
 
 	mu      sync.Mutex // guards samples; no callback runs under it
 	samples map[uint64]Sample
@@ -97,6 +101,7 @@ func NewMonitor(cfg Config) (*Monitor, error) {
 		service:   service{maxOffset: cfg.MaxOffset},
 		remindAt:  r.boot + firstReminder,
 	}
+	m.peaks.Store(new(peaks))
 	m.status.Store(&Status{Starting, "the clock has not been checked yet"})
 	return m, nil
 }
@@ -169,6 +174,7 @@ func (m *Monitor) tick() {
 		m.servedUntil = m.clock.Physical()
 	}
 	if open {
+		m.trackFastest(peers, wasOpen)
 		m.marker.check.send()
 		// Announce service only once the clock can really issue timestamps.
 		if shown := m.Status().State; !shown.InService() && m.marker.slack() <= 0 {

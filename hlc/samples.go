@@ -2,7 +2,6 @@ package hlc
 
 import (
 	"slices"
-	"time"
 )
 
 // Observe records a sample of node's wall clock. Call it several times a second
@@ -26,28 +25,6 @@ func (m *Monitor) Observe(node uint64, s Sample) {
 // Offsets returns the offset of each other member that has been measured, in
 // order of node ID.
 func (m *Monitor) Offsets() []Offset { return m.offsets(m.peers(), read(m.cfg.Source)) }
-
-// Lead returns the most by which another member's wall clock may be ahead of
-// this node's physical time, among the members for which counts is true. It is
-// between zero and the max offset. A silent member's last sample stands, and a
-// member never measured counts as the max offset.
-func (m *Monitor) Lead(counts func(node uint64) bool) time.Duration {
-	// In this order, a delay between the two readings can only add to the lead.
-	physical := sinceEpoch(m.clock.Physical().Time())
-	boot := m.cfg.Source.Boot()
-	var lead time.Duration
-	for _, node := range m.cfg.Members() {
-		if node == m.cfg.Self || !counts(node) {
-			continue
-		}
-		s, ok := m.sample(node)
-		if !ok {
-			return m.cfg.MaxOffset
-		}
-		lead = max(lead, s.latestWall(boot)-physical)
-	}
-	return min(lead, m.cfg.MaxOffset)
-}
 
 // peers returns the other members, in order.
 func (m *Monitor) peers() []uint64 {

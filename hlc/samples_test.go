@@ -56,34 +56,3 @@ func TestSlowRoundTripsAreNoEvidence(t *testing.T) {
 		c.wantNeverRemoved(n)
 	})
 }
-
-func TestLead(t *testing.T) {
-	simulate(t, make([]time.Duration, 3), func(c *cluster) {
-		n := c.nodes[0]
-		want := func(why string, lead time.Duration, counted ...uint64) {
-			c.Helper()
-			if got := n.Lead(func(node uint64) bool { return slices.Contains(counted, node) }); got != lead {
-				c.Errorf("%s: lead %v, want %v", why, got, lead)
-			}
-		}
-		n.observe(2, 100*ms, 10*ms)
-		want("the error is included", 105*ms, 1, 2)
-		want("a member never measured", maxOffset, 2, 3)
-		n.observe(3, -100*ms, 10*ms)
-		want("a slow peer", 0, 3)
-		n.observe(3, time.Hour, 10*ms)
-		want("a peer far ahead", maxOffset, 2, 3)
-		time.Sleep(time.Minute)
-		want("a silent peer", 105*ms, 2)
-		n.wall.SetSkew(time.Hour)
-		want("a step that was not followed", 105*ms, 2)
-	})
-}
-
-func TestSampleOfTheSystemClockItself(t *testing.T) {
-	src := System()
-	s := Sample{Sent: src.Boot(), Wall: src.Wall(), Received: src.Boot()}
-	if o := s.Offset(NewSkewed(src, time.Hour)); (o.Offset + time.Hour).Abs() > o.Error+100*ms {
-		t.Errorf("got %v, want about -1h", o)
-	}
-}

@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"math"
+	"cmp"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -40,7 +40,7 @@ func (c *call) read(read *peerpb.Read, options *kvpb.ReadOptions, cursor *peerpb
 	info := new(kvpb.ReadInfo)
 	page, err := c.readHere(place, read, options, info)
 	if page == nil && err == nil {
-		c.localOnly = options.GetLocalOnly()
+		c.localOnly, info.StalenessMs = options.GetLocalOnly(), 0
 		page, err = c.readOnLeader(place, read, info)
 	}
 	if err != nil {
@@ -116,14 +116,13 @@ func (c *call) readHere(place state.Place, read *peerpb.Read, options *kvpb.Read
 func (c *call) closedFor(r *replica.Replica, at hlc.Timestamp, boundMs uint64, info *kvpb.ReadInfo) (hlc.Timestamp, bool, error) {
 	closed := r.Closed()
 	for waited := false; ; waited = true {
-		latest := c.latest()
-		ts, needed := at, at
+		ts, needed := cmp.Or(at, closed), at
+		info.StalenessMs = c.staleness(ts)
 		if at == 0 {
-			bound := time.Duration(min(boundMs, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
-			ts, needed = closed, max(c.floor, latest.Add(-bound), 1)
+			tooOld := time.Duration(info.StalenessMs-min(info.StalenessMs, boundMs)) * time.Millisecond
+			needed = max(c.floor, closed.Add(tooOld), 1)
 		}
 		if closed >= needed {
-			info.StalenessMs = age(latest, ts)
 			return ts, true, nil
 		}
 		if waited {
@@ -136,14 +135,5 @@ func (c *call) closedFor(r *replica.Replica, at hlc.Timestamp, boundMs uint64, i
 	}
 }
 
-// latest returns a whole millisecond that no clock in service has reached.
-func (c *call) latest() hlc.Timestamp {
-	lead := c.monitor.Lead(func(node uint64) bool { return c.peers.Status(node).State != hlc.Violation.String() })
-	// Both readings are rounded down, and each may lose up to a millisecond.
-	return hlc.FromTime(max(c.clock.Physical().Add(lead), c.clock.Last()).Time().Add(2 * time.Millisecond))
-}
-
 // staleness returns an upper bound on a timestamp's age, in milliseconds.
-func (c *call) staleness(ts hlc.Timestamp) uint64 { return age(c.latest(), ts) }
-
-func age(latest, ts hlc.Timestamp) uint64 { return uint64(max(0, latest.Sub(ts).Milliseconds())) }
+func (c *call) staleness(ts hlc.Timestamp) uint64 { return uint64(c.monitor.Age(ts).Milliseconds()) }

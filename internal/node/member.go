@@ -79,6 +79,7 @@ func (n *Node) openMember() (_ *member, err error) {
 	m := new(member)
 	m.monitor, err = hlc.NewMonitor(hlc.Config{
 		Source: n.source, MaxOffset: time.Duration(record.MaxOffsetNanos), Self: id, Mark: local.Dir, Logger: n.cfg.Logger, OnChange: n.statusChanged,
+		Removed: func(node uint64) bool { return m.peers.Status(node).State == hlc.Violation.String() },
 		Members: func() (ids []uint64) {
 			for _, member := range local.Dir.Identity().Cluster.Members {
 				ids = append(ids, member.Id)
