@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+)
+
+var etcd = &system{
+	name: "etcd", moduleDir: ".", pkg: "./etcd",
+	args: etcdArgs, findLeader: findEtcdLeader, connect: connectEtcd, clients: etcdClients,
+}
+
+// etcdClients gives the number of connections with which etcd is fastest.
+func etcdClients(callers int) int {
+	if callers >= 512 {
+		return 4
+	}
+	return 1
+}
+
+func etcdArgs(n *node, all []*node) []string {
+	var members []string
+	for _, peer := range all {
+		members = append(members, peer.name+"="+peer.url(peerPort))
+	}
+	return []string{
+		"--name", n.name, "--data-dir", n.dir, "--initial-cluster", strings.Join(members, ","),
+		"--listen-client-urls", n.url(clientPort), "--advertise-client-urls", n.url(clientPort),
+		"--listen-peer-urls", n.url(peerPort), "--initial-advertise-peer-urls", n.url(peerPort),
+		// This leaves the client port to gRPC, with no multiplexer in front of it.
+		"--listen-client-http-urls", n.url(httpPort),
+		"--quota-backend-bytes", fmt.Sprint(int64(8 << 30)),
+		// Under load it would spend time on warning of each slow request.
+		"--log-level", "error",
+	}
+}
+
+func dialEtcd(n *node) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{Endpoints: []string{n.address(clientPort)}, Logger: zap.NewNop()})
+}
+
+func findEtcdLeader(ctx context.Context, all []*node) (leader *node, err error) {
+	c, err := dialEtcd(all[0])
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	for _, n := range all {
+		status, err := c.Status(ctx, n.address(clientPort))
+		if err != nil {
+			return nil, err
+		}
+		if status.Leader == status.Header.MemberId {
+			leader = n
+		}
+	}
+	if leader == nil {
+		return nil, errors.New("no member is the leader")
+	}
+	return leader, nil
+}
+
+type etcdStore struct{ leader, follower *clientv3.Client }
+
+func connectEtcd(leader, follower *node) (_ store, err error) {
+	s := new(etcdStore)
+	if s.leader, err = dialEtcd(leader); err != nil {
+		return nil, err
+	}
+	if s.follower, err = dialEtcd(follower); err != nil {
+		return nil, errors.Join(err, s.leader.Close())
+	}
+	return s, nil
+}
+
+func (s *etcdStore) Close() error { return errors.Join(s.leader.Close(), s.follower.Close()) }
+
+func (s *etcdStore) put(ctx context.Context, key string, value []byte) error {
+	_, err := s.leader.Put(ctx, key, string(value))
+	return err
+}
+
+func (s *etcdStore) get(ctx context.Context, key string) ([]byte, error) {
+	return onlyValue(s.leader.Get(ctx, key))
+}
+
+func (s *etcdStore) putAll(ctx context.Context, pairs []pair) error {
+	ops := make([]clientv3.Op, len(pairs))
+	for i, p := range pairs {
+		ops[i] = clientv3.OpPut(p.key, string(p.value))
+	}
+	_, err := s.leader.Txn(ctx).Then(ops...).Commit()
+	return err
+}
+
+// scan relies on a tight end: etcd counts every key in the span, whatever the limit.
+func (s *etcdStore) scan(ctx context.Context, start, end string, limit int, visit func([]byte) error) error {
+	resp, err := s.leader.Get(ctx, start, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
+	if err != nil {
+		return err
+	}
+	for _, kv := range resp.Kvs {
+		if err := visit(kv.Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unaryPut is put, as etcd's own client is unary.
+func (s *etcdStore) unaryPut(ctx context.Context, key string, value []byte) error {
+	return s.put(ctx, key, value)
+}
+
+func (s *etcdStore) unaryGet(ctx context.Context, key string) ([]byte, error) { return s.get(ctx, key) }
+
+func (s *etcdStore) followerPut(ctx context.Context, key string, value []byte) error {
+	_, err := s.follower.Put(ctx, key, string(value))
+	return err
+}
+
+func (s *etcdStore) followerGet(ctx context.Context, key string) ([]byte, error) {
+	return onlyValue(s.follower.Get(ctx, key, clientv3.WithSerializable()))
+}
+
+func onlyValue(resp *clientv3.GetResponse, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Kvs) != 1 {
+		return nil, fmt.Errorf("a get gave %d keys", len(resp.Kvs))
+	}
+	return resp.Kvs[0].Value, nil
+}

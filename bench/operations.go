@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	scanKeys = 100
+	// attemptTimeout is short because etcd leaves a write that it passed to a dead
+	// leader waiting for seconds, long after there is a new one.
+	attemptTimeout = 50 * time.Millisecond
+)
+
+// operation is what a caller repeats. A wrong answer is an error.
+type operation func(context.Context, *caller) error
+
+func puts(put func(store, context.Context, string, []byte) error) operation {
+	return func(ctx context.Context, c *caller) error {
+		key := randomKey()
+		return put(c.store, ctx, key.String(), c.value.fill(key, 0))
+	}
+}
+
+func gets(get func(store, context.Context, string) ([]byte, error)) operation {
+	return func(ctx context.Context, c *caller) error {
+		key := randomKey()
+		v, err := get(c.store, ctx, key.String())
+		if err == nil {
+			_, err = checkValue(key, v)
+		}
+		return err
+	}
+}
+
+// scan needs no look at the keys: each value's checksum says whose it is.
+func scan(ctx context.Context, c *caller) error {
+	first := rand.N[keyID](preloadedKeys - scanKeys + 1)
+	next, end := first, first+scanKeys
+	err := c.store.scan(ctx, first.String(), end.String(), scanKeys, func(v []byte) error {
+		_, err := checkValue(next, v)
+		next++
+		return err
+	})
+	if err == nil && next != end {
+		return fmt.Errorf("a scan from %v gave %d keys, not %d", first, next-first, scanKeys)
+	}
+	return err
+}
+
+// loadNewKeys appends to the key space, as an import of a sorted file does.
+func loadNewKeys(ctx context.Context, c *caller) error {
+	first := preloadedKeys + keyID(c.turn()*batchKeys)
+	return c.store.putAll(ctx, newBatch(first, batchKeys))
+}
+
+// insistentPut tries until it succeeds, so the longest one spans an outage.
+func insistentPut(ctx context.Context, c *caller) error {
+	put := puts(store.followerPut)
+	return retry(ctx, time.Millisecond, attemptTimeout, func(ctx context.Context) error { return put(ctx, c) })
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// system is a store under test.
+type system struct {
+	name string
+	// The server is the package pkg of the module in moduleDir.
+	moduleDir, pkg string
+	// args returns n's command line.
+	args func(n *node, all []*node) []string
+	// findLeader succeeds once all the nodes form one cluster.
+	findLeader func(ctx context.Context, all []*node) (*node, error)
+	connect    func(leader, follower *node) (store, error)
+	// clients is how many stores that many callers should share.
+	clients func(callers int) int
+}
+
+// store is a client of a cluster. Calls go to the leader, and reads are
+// linearizable, unless the name says follower.
+type store interface {
+	put(ctx context.Context, key string, value []byte) error
+	get(ctx context.Context, key string) ([]byte, error)
+	// putAll writes in one atomic request.
+	putAll(ctx context.Context, pairs []pair) error
+	// scan visits the values from start up to end, in order.
+	scan(ctx context.Context, start, end string, limit int, visit func(value []byte) error) error
+	// unaryPut and unaryGet make one plain gRPC call each.
+	unaryPut(ctx context.Context, key string, value []byte) error
+	unaryGet(ctx context.Context, key string) ([]byte, error)
+	// followerPut has a follower for its endpoint, and so outlives the leader.
+	followerPut(ctx context.Context, key string, value []byte) error
+	// followerGet reads a follower's own data.
+	followerGet(ctx context.Context, key string) ([]byte, error)
+	io.Closer
+}
+
+func (s *system) binary(scratch string) string { return filepath.Join(scratch, s.name) }
+
+func (s *system) build(ctx context.Context, scratch string) error {
+	binary, err := filepath.Abs(s.binary(scratch))
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "go", "-C", s.moduleDir, "build", "-o", binary, s.pkg)
+	// An interrupted build then leaves nothing behind.
+	cmd.Env = append(os.Environ(), "GOTMPDIR="+filepath.Dir(binary))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", s.name, err, output)
+	}
+	return nil
+}

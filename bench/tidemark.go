@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+const stalenessBound = time.Second
+
+var tidemark = &system{
+	name: "tidemark", moduleDir: "..", pkg: "./cmd/kvnode",
+	args: tidemarkArgs, findLeader: findTidemarkLeader, connect: connectTidemark,
+	clients: func(int) int { return 1 }, // callers that share one are batched
+}
+
+func tidemarkArgs(n *node, all []*node) []string {
+	var join []string
+	for _, peer := range all {
+		join = append(join, peer.address(clientPort))
+	}
+	return []string{"start", "--data", n.dir, "--listen", n.address(clientPort), "--name", n.name, "--join", strings.Join(join, ",")}
+}
+
+func dialTidemark(n *node) (*client.Client, error) {
+	return client.New(client.Config{Endpoints: []string{n.address(clientPort)}})
+}
+
+func findTidemarkLeader(ctx context.Context, all []*node) (_ *node, err error) {
+	c, err := dialTidemark(all[0])
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	if _, err := c.Init(ctx); err != nil {
+		return nil, err
+	}
+	resp, err := c.Ranges(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range resp.Ranges {
+		if i := slices.IndexFunc(all, func(n *node) bool { return n.name == r.Leader }); i >= 0 && len(r.Replicas) == len(all) {
+			return all[i], nil
+		}
+	}
+	return nil, fmt.Errorf("no range has a leader and %d replicas: %v", len(all), resp)
+}
+
+// tidemarkStore's two clients have a session each, so a follower read gets no
+// help from the token of a write.
+type tidemarkStore struct {
+	leader, follower *client.Client
+	stockConn        *grpc.ClientConn
+	stock            kvpb.KVClient
+}
+
+func connectTidemark(leader, follower *node) (_ store, err error) {
+	s := new(tidemarkStore)
+	if s.leader, err = dialTidemark(leader); err != nil {
+		return nil, err
+	}
+	if s.follower, err = dialTidemark(follower); err != nil {
+		return nil, errors.Join(err, s.leader.Close())
+	}
+	if s.stockConn, err = grpc.NewClient(leader.address(clientPort), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+		return nil, errors.Join(err, s.leader.Close(), s.follower.Close())
+	}
+	s.stock = kvpb.NewKVClient(s.stockConn)
+	return s, nil
+}
+
+func (s *tidemarkStore) Close() error {
+	return errors.Join(s.leader.Close(), s.follower.Close(), s.stockConn.Close())
+}
+
+func (s *tidemarkStore) put(ctx context.Context, key string, value []byte) error {
+	_, err := s.leader.Put(ctx, key, value)
+	return err
+}
+
+func (s *tidemarkStore) get(ctx context.Context, key string) ([]byte, error) {
+	item, err := s.leader.Get(ctx, key)
+	return item.Value, err
+}
+
+func (s *tidemarkStore) putAll(ctx context.Context, pairs []pair) error {
+	versions := make([]client.Version, len(pairs))
+	for i, p := range pairs {
+		versions[i] = client.Version{Key: p.key, Value: p.value}
+	}
+	_, err := s.leader.Import(ctx, versions)
+	return err
+}
+
+func (s *tidemarkStore) scan(ctx context.Context, start, end string, limit int, visit func([]byte) error) error {
+	for item, err := range s.leader.Scan(ctx, client.Span{Start: start, End: end}, client.Limit(limit)) {
+		if err == nil {
+			err = visit(item.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *tidemarkStore) unaryPut(ctx context.Context, key string, value []byte) error {
+	_, err := s.stock.Put(ctx, &kvpb.PutRequest{Key: []byte(key), Value: value})
+	return err
+}
+
+func (s *tidemarkStore) unaryGet(ctx context.Context, key string) ([]byte, error) {
+	resp, err := s.stock.Get(ctx, &kvpb.GetRequest{Key: []byte(key)})
+	return resp.GetValue(), err
+}
+
+func (s *tidemarkStore) followerPut(ctx context.Context, key string, value []byte) error {
+	_, err := s.follower.Put(ctx, key, value)
+	return err
+}
+
+func (s *tidemarkStore) followerGet(ctx context.Context, key string) ([]byte, error) {
+	item, err := s.readLocal(ctx, key)
+	return item.Value, err
+}
+
+// readLocal fails if the follower has become the leader, whose answers would flatter.
+func (s *tidemarkStore) readLocal(ctx context.Context, key string) (client.Item, error) {
+	item, err := s.follower.Get(ctx, key, client.MaxStaleness(stalenessBound), client.LocalOnly())
+	if err == nil && !item.Read.Follower {
+		err = fmt.Errorf("%s answered as the leader", item.Read.Node)
+	}
+	return item, err
+}

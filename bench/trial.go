@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-kv/tidemark/rpc"
+)
+
+// trial is one run of a workload on one system. It has a cluster to itself, so
+// that no figure depends on which workloads came before.
+type trial struct {
+	workload workload
+	system   *system
+	number   int
+	options  options
+	scratch  string
+}
+
+func (t trial) String() string {
+	return fmt.Sprintf("%s on %s, run %d of %d", t.workload.name, t.system.name, t.number, t.options.runs)
+}
+
+func (t trial) run(ctx context.Context) (_ result, err error) {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	c := &cluster{system: t.system, scratch: t.scratch}
+	defer func() {
+		// An interrupt or a server's death explains whatever else failed.
+		if cause := context.Cause(ctx); cause != nil {
+			err = cause
+		}
+		err = errors.Join(err, c.stop())
+	}()
+	if err := c.start(ctx, abort); err != nil {
+		return result{}, err
+	}
+	if err := c.preload(ctx); err != nil {
+		return result{}, fmt.Errorf("preloading: %w", err)
+	}
+	var aging outcome
+	if first := t.workload.after; first != nil {
+		if err := c.connect(ctx, first.load.callers); err != nil {
+			return result{}, err
+		}
+		aging = first.load.drive(ctx, c.stores, newWindow(t.options.durationOf(*first)))
+	}
+	// Connecting anew finds the leader again, in case the writes so far have moved it.
+	if err := c.connect(ctx, t.workload.load.callers); err != nil {
+		return result{}, err
+	}
+	measured, beside, used, err := t.measure(ctx, c)
+	if err != nil {
+		return result{}, err
+	}
+	measured.addErrors(beside.tally)
+	measured.addErrors(aging.tally)
+	if measured.count() == 0 {
+		return result{}, errors.Join(errors.New("no operation succeeded"), measured.firstErr)
+	}
+	if measured.errors > 0 && ctx.Err() == nil {
+		log.Printf("  %d errors, such as: %v", measured.errors, measured.firstErr)
+	}
+	return newResult(measured, beside, used), nil
+}
+
+// measure applies the loads. Of the usage, CPU is the window's, and memory is at its end.
+func (t trial) measure(ctx context.Context, c *cluster) (measured, beside outcome, used usage, err error) {
+	runtime.GC() // so that no run pays for the garbage of the last
+	w := newWindow(t.options.durationOf(t.workload))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		beside = t.workload.beside.drive(ctx, c.stores, w)
+		return nil
+	})
+	group.Go(func() error {
+		measured = t.workload.load.drive(ctx, c.stores, w)
+		return nil
+	})
+	var before usage
+	group.Go(func() (err error) {
+		if err := rpc.Sleep(ctx, time.Until(w.start)); err != nil {
+			return err
+		}
+		if t.workload.killLeader {
+			c.killLeader()
+		}
+		if t.options.profileDir != "" && t.system == tidemark {
+			for _, n := range c.running {
+				group.Go(func() error { return saveProfile(ctx, n, w, t.profilePath(n, n == c.leader)) })
+			}
+		}
+		before, err = c.usage()
+		return err
+	})
+	if err = group.Wait(); err == nil {
+		used, err = c.usage()
+		used.cpuSeconds -= before.cpuSeconds
+	}
+	return measured, beside, used, err
+}

@@ -1,0 +1,50 @@
+package main
+
+import "time"
+
+// longDuration lets compactions set in, and gives slow probes enough samples.
+const longDuration = 30 * time.Second
+
+// workload is one row of the report.
+type workload struct {
+	name string
+	load load
+	// ratio compares the systems. Without it, the workload is Tidemark's alone.
+	ratio    func(ours, theirs result) float64
+	duration time.Duration
+	// after is run to its end first, to age the data.
+	after *workload
+	// beside runs at the same time as load. Only its rate and errors are reported.
+	beside load
+	// killLeader does so as the measurement begins.
+	killLeader bool
+}
+
+var putRun = workload{name: "put-512", load: load{callers: 512, op: puts(store.put)}, ratio: byRate, duration: longDuration}
+
+var workloads = []workload{
+	putRun,
+	{name: "put-64", load: load{callers: 64, op: puts(store.put)}, ratio: byRate},
+	{name: "put-1", load: load{callers: 1, op: puts(store.put)}, ratio: byMedian},
+	{name: "get-512", load: load{callers: 512, op: gets(store.get)}, ratio: byRate},
+	{name: "get-512-aged", load: load{callers: 512, op: gets(store.get)}, ratio: byRate, after: &putRun},
+	{name: "get-1", load: load{callers: 1, op: gets(store.get)}, ratio: byMedian},
+	{name: "follower-get-512", load: load{callers: 512, op: gets(store.followerGet)}, ratio: byRate},
+	{name: "scan-64", load: load{callers: 64, op: scan}, ratio: byRate},
+	{name: "load-8", load: load{callers: 8, op: loadNewKeys, weight: batchKeys}, ratio: byRate},
+	{name: "unary-put-512", load: load{callers: 512, op: puts(store.unaryPut)}, ratio: byRate, duration: longDuration},
+	{name: "unary-get-512", load: load{callers: 512, op: gets(store.unaryGet)}, ratio: byRate},
+	{name: "failover", load: load{callers: 1, op: insistentPut}, ratio: byLongest, killLeader: true},
+	{name: "staleness-idle", load: load{callers: 1, op: probeStaleness}, duration: longDuration},
+	{
+		name: "staleness-5000", load: load{callers: 2, op: probeStaleness}, duration: longDuration,
+		beside: load{callers: 256, op: puts(store.put), perSecond: 5000},
+	},
+	{name: "token-get-1", load: load{callers: 1, op: tokenGet}},
+}
+
+func (w workload) runsOn(sys *system) bool { return w.ratio != nil || sys == tidemark }
+
+func byRate(ours, theirs result) float64    { return ours.Rate / theirs.Rate }
+func byMedian(ours, theirs result) float64  { return theirs.MedianMS / ours.MedianMS }
+func byLongest(ours, theirs result) float64 { return theirs.LongestMS / ours.LongestMS }
