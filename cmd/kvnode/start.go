@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"math"
+	"runtime"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -12,7 +13,12 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
-const defaultListen = "127.0.0.1:7420"
+const (
+	defaultListen = "127.0.0.1:7420"
+	// The caches lie outside Go's heap, which is then so small that a busy node
+	// would collect all the time. The ballast is never touched, but spaces that out.
+	ballastBytes = 24 << 20
+)
 
 func startCommand() *cobra.Command {
 	cfg := node.Config{Version: cli.Version()}
@@ -45,6 +51,7 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 			if err != nil {
 				return err
 			}
+			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			return n.Run(cmd.Context())
 		},
 	}
