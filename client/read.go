@@ -72,21 +72,6 @@ func (c *Client) Get(ctx context.Context, key string, options ...ReadOption) (It
 	return item, nil
 }
 
-// Count returns the number of keys in span. It also takes [Limit].
-func (c *Client) Count(ctx context.Context, span Span, options ...ReadOption) (uint64, ReadInfo, error) {
-	s, err := c.gather("Count", anyRead|optLimit, options)
-	if err != nil {
-		return 0, ReadInfo{}, err
-	}
-	scan := s.scanRequest(span)
-	scan.CountOnly = true
-	x := &exchange{req: kvpb.Request{Scan: scan}}
-	if err := c.read(ctx, &s, scan.Span.Start, x); err != nil {
-		return 0, ReadInfo{}, err
-	}
-	return x.resp.Scan.GetCount(), s.served(x.resp.Scan.GetInfo()), nil
-}
-
 // Now returns a timestamp above every write that the reachable nodes know of.
 func (c *Client) Now(ctx context.Context) (now hlc.Timestamp, err error) {
 	way := call{router: c.router}

@@ -1,8 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -58,6 +60,34 @@ func (c *Client) History(ctx context.Context, span Span, options ...ReadOption) 
 		}
 		if err != nil {
 			yield(Version{}, err)
+		}
+	}
+}
+
+// countPage bounds the time that one request of a count takes.
+const countPage = 100_000
+
+// Count returns the number of keys in span. It also takes [Limit] and [PageTimeout].
+func (c *Client) Count(ctx context.Context, span Span, options ...ReadOption) (count uint64, first ReadInfo, _ error) {
+	s, err := c.gather("Count", anyRead|optLimit|optPageTimeout, options)
+	if err != nil {
+		return 0, first, err
+	}
+	scan := s.scanRequest(span)
+	scan.CountOnly = true
+	p, limit := pager{exchange: exchange{req: kvpb.Request{Scan: scan}}, start: scan.Span.Start}, cmp.Or(scan.Limit, math.MaxUint64)
+	for {
+		scan.Limit = min(limit-count, countPage)
+		got, err := c.nextPage(ctx, &s, &p)
+		if err != nil {
+			return 0, ReadInfo{}, err
+		}
+		if scan.Cursor == nil {
+			first = s.served(got.GetInfo())
+		}
+		count, scan.Cursor = count+p.resp.Scan.GetCount(), got.GetCursor()
+		if count == limit || len(scan.Cursor) == 0 {
+			return count, first, nil
 		}
 	}
 }

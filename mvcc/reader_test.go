@@ -139,7 +139,7 @@ func TestBloomFiltersSpareReadsOfMissingKeys(t *testing.T) {
 }
 
 func TestManyVersionsAreSkipped(t *testing.T) {
-	const versions = 100_000
+	const versions = 1_000_000
 	db := openDB(t)
 	write(t, db, 3, func(i int) Version { return Version{Key: numberedKey(i), Timestamp: 1} })
 	hot := numberedKey(1)

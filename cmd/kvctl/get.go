@@ -83,9 +83,7 @@ func (g *getter) served(info client.ReadInfo) error {
 }
 
 func (g *getter) printCount(ctx context.Context, span client.Span, options []client.Option) error {
-	ctx, cancel := context.WithTimeout(ctx, g.timeout)
-	defer cancel()
-	count, info, err := g.client.Count(ctx, span, options...)
+	count, info, err := g.client.Count(ctx, span, append(options, client.PageTimeout(g.timeout))...)
 	if err == nil {
 		err = g.served(info)
 	}

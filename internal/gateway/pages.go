@@ -38,12 +38,9 @@ func (c *call) scan(req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
 			resp.Info = info
 		}
 		resp.Versions, resp.Count, cursor = page.Versions, resp.Count+page.Count, page.Next
-		if !req.CountOnly {
+		if !req.CountOnly || cursor == nil || resp.Count == req.Limit && req.Limit != 0 {
 			resp.Cursor, err = cursor.MarshalVT()
 			return resp, err
-		}
-		if cursor == nil || resp.Count == req.Limit && req.Limit != 0 {
-			return resp, nil
 		}
 	}
 }

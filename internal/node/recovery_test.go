@@ -22,18 +22,18 @@ const logBytes = 256 << 10
 
 func smallLog(_ int, cfg *node.Config) { cfg.LogBytes = logBytes }
 
-// outrunLog writes while node i is away, until it has come back by a snapshot.
-func outrunLog(t *testing.T, c *nodetest.Cluster, i int, snapshots *atomic.Int64) {
-	kv, before := through(t, c), snapshots.Load()
+// outrunLog writes while the third node is away, until it has come back by a snapshot.
+func outrunLog(t *testing.T, c *nodetest.Cluster, snapshots *atomic.Int64, leave, comeBack func()) {
+	kv, before := through(t, c, 0, 1), snapshots.Load()
 	nodetest.Eventually(t, "a snapshot was needed", func() bool {
-		c.Stop(i)
+		leave()
 		var last hlc.Timestamp
 		// Past the most that a leader keeps for a follower, over several truncations.
 		for began := time.Now(); time.Since(began) < time.Second; time.Sleep(20 * time.Millisecond) {
 			last = must(kv.Put(deadline(t), "filler", make([]byte, logBytes))).Timestamp
 		}
-		c.Restart(i)
-		countOn(t, through(t, c, i), client.Key("filler"), last)
+		comeBack()
+		countOn(t, through(t, c, 2), client.Key("filler"), last)
 		return snapshots.Load() > before
 	})
 }
@@ -173,11 +173,21 @@ func TestAFollowerServesAllOrNothingWhileASnapshotReplacesItsData(t *testing.T) 
 		}
 		time.Sleep(time.Millisecond) // leaves the other tests some processor
 	})
-	outrunLog(t, c, 2, &snapshots)
+	// It stays up, so that its cache holds a value which the snapshot outdates.
+	kv := through(t, c, 0, 1)
+	var changed client.WriteResult
+	outrunLog(t, c, &snapshots, func() {
+		must(follower.Put(ctx, "cached", []byte("old")))
+		countOn(t, follower, client.Key("cached"), must(follower.Now(ctx)))
+		wantValue(t, follower, "cached", "old", client.MaxStaleness(time.Hour), client.LocalOnly())
+		check(follower.SetNetwork(ctx, true, 0))
+	}, func() {
+		changed = must(kv.Put(ctx, "cached", []byte("new")))
+		check(follower.SetNetwork(ctx, false, 0))
+	})
+	wantValue(t, follower, "cached", "new", client.At(changed.Timestamp), client.LocalOnly())
 
 	// The power goes as soon as the next snapshot has begun to arrive.
-	c.Stop(2)
-	kv := through(t, c, 0, 1)
 	nodetest.Eventually(t, "a snapshot is arriving", func() bool {
 		c.Stop(2)
 		load(t, kv, "more/", 4000, 2000)
@@ -191,7 +201,7 @@ func TestAFollowerServesAllOrNothingWhileASnapshotReplacesItsData(t *testing.T) 
 	})
 	c.Crash(rand.New(rand.NewPCG(11, 11)), 2)
 	c.Restart(2)
-	if count := countOn(t, follower, client.Span{}, must(kv.Now(ctx))); count != keys+4000+1 {
+	if count := countOn(t, follower, client.Span{}, must(kv.Now(ctx))); count != keys+4000+2 {
 		t.Errorf("after the power cut the follower has %d keys", count)
 	}
 	stop()

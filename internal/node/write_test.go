@@ -123,7 +123,7 @@ func TestAResentWriteGetsItsFirstResultWhateverHappensInBetween(t *testing.T) {
 	}
 	lead(t, c, 1)
 	resend("a transfer", 0)
-	outrunLog(t, c, 2, &snapshots)
+	outrunLog(t, c, &snapshots, func() { c.Stop(2) }, func() { c.Restart(2) })
 	lead(t, c, 2)
 	resend("a snapshot", 2)
 	c.Crash(rand.New(rand.NewPCG(1, 1)), 0, 1, 2)

@@ -623,7 +623,7 @@ type ScanRequest struct {
 	Limit    uint64 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
 	Reverse  bool   `protobuf:"varint,4,opt,name=reverse,proto3" json:"reverse,omitempty"`
 	KeysOnly bool   `protobuf:"varint,5,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
-	// Return the number of keys in the whole span, and no keys.
+	// Return only the number of keys: of the whole span, unless limit cuts it short.
 	CountOnly bool `protobuf:"varint,6,opt,name=count_only,json=countOnly,proto3" json:"count_only,omitempty"`
 	// The previous page's cursor, with the request otherwise unchanged, but for
 	// its limit.
