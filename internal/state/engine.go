@@ -43,13 +43,14 @@ func NewEngine(db *pebble.DB, cacheBytes int64) *Engine {
 
 // Commit applies and closes a batch.
 func (e *Engine) Commit(b *pebble.Batch) error {
+	written := b.Reader() // now, since committing a large batch takes its contents away
 	if err := b.Commit(pebble.NoSync); err != nil {
 		return err
 	}
 	// In this order: a read from before the batch can no longer add to the cache,
 	// and then what it did add goes.
 	cached, err := e.nextEpoch()
-	for written := b.Reader(); cached && err == nil; {
+	for cached && err == nil {
 		var key []byte
 		if _, key, _, cached, err = written.Next(); cached {
 			e.newest.Del(key[:mvcc.Comparer.Split(key)])

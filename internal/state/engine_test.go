@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
@@ -56,6 +57,20 @@ func TestAReadThatRacesAWriteLeavesNothingStaleInTheCache(t *testing.T) {
 		stamp := epoch + hlc.Timestamp(i)
 		apply(m, &peerpb.Command{Key: key, Stamp: uint64(stamp), Sequence: i + 1, Deadline: uint64(hlc.Max)})
 		if got, _, err := m.engine.get(UserSpace, key, view); got != stamp || err != nil {
+			t.Fatalf("after the write at %v, a get found %v, %v", stamp, got, err)
+		}
+	}
+}
+
+func TestAWriteTooLargeForAMemtableStillClearsTheCache(t *testing.T) {
+	m, view := newMachine(t), mvcc.View{Timestamp: hlc.Max, Current: true}
+	for i, filler := range []int{0, kvpb.MaxRequestBytes - 100} {
+		stamp := epoch + hlc.Timestamp(i)
+		apply(m, &peerpb.Command{
+			Kind: peerpb.Command_IMPORT, Stamp: uint64(stamp), Sequence: uint64(i + 1), Deadline: uint64(hlc.Max),
+			Versions: []*kvpb.Version{{Key: []byte("filler"), Value: make([]byte, filler)}, {Key: []byte("k")}},
+		})
+		if got, _, err := m.engine.get(UserSpace, []byte("k"), view); got != stamp || err != nil {
 			t.Fatalf("after the write at %v, a get found %v, %v", stamp, got, err)
 		}
 	}
