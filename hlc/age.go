@@ -56,6 +56,7 @@ func (m *Monitor) Age(ts Timestamp) time.Duration {
 // trackFastest extends the history. What other clocks did while this node was out
 // of service is unknown, but for the max offset.
 func (m *Monitor) trackFastest(peers []uint64, wasOpen bool) {
+	last := sinceEpoch(m.clock.Last().Time())
 	// In this order, a delay between the two readings can only add to the offset.
 	boot := m.cfg.Source.Boot()
 	own := sinceEpoch(m.clock.Physical().Time()) + time.Millisecond - boot
@@ -70,6 +71,10 @@ func (m *Monitor) trackFastest(peers []uint64, wasOpen bool) {
 		} else {
 			fastest = limit
 		}
+	}
+	// A stamp from beyond every sample shows that some clock has moved unmeasured.
+	if last-boot > fastest+time.Millisecond {
+		fastest = limit
 	}
 	history := *m.peaks.Load()
 	if !wasOpen {

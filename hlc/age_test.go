@@ -34,6 +34,21 @@ func TestAgeCountsFromTheFastestClockEvenAfterItIsCorrected(t *testing.T) {
 	})
 }
 
+func TestAgeAllowsForAClockThatIsKnownOnlyByItsStamps(t *testing.T) {
+	simulateServing(t, 3, func(c *cluster) {
+		n := c.nodes[0]
+		c.run(time.Second)
+		n.cutOff = true
+		relayed := n.Clock().Physical().Add(300 * ms)
+		if _, err := n.Clock().Update(relayed); err != nil {
+			c.Fatal(err)
+		}
+		if c.run(250 * ms); n.Age(relayed) < 250*ms {
+			c.Errorf("the age is %v after 250ms", n.Age(relayed))
+		}
+	})
+}
+
 func TestPeaksNeverForgetAFasterClock(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var history peaks
