@@ -74,7 +74,7 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 			return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "%v", err)
 		}
 	}
-	return &kvpb.WriteResponse{Timestamp: cmp.Or(result.At, result.Stamp), Token: c.sign(stamp), Deleted: result.Deleted, Value: result.Value}, nil
+	return &kvpb.WriteResponse{Timestamp: cmp.Or(cmd.At, result.Stamp), Token: c.sign(stamp), Deleted: result.Deleted, Value: result.Value}, nil
 }
 
 // holdUntilNear waits until a timed write may go to its leader. Whether its time
@@ -101,12 +101,9 @@ func identify(cmd *peerpb.Command, ticket *kvpb.Ticket, requestID string) error 
 		cmd.Record, cmd.Lane, cmd.Sequence, cmd.Deadline = ticket.Client, ticket.Lane, ticket.Sequence, ticket.Deadline
 		return nil
 	}
-	// A relative time comes out differently when the same command is run again.
-	at := cmd.At
-	cmd.At = 0
 	request, err := cmd.MarshalVT()
 	fingerprint := sha256.Sum256(request)
-	cmd.At, cmd.Fingerprint = at, fingerprint[:16]
+	cmd.Fingerprint = fingerprint[:16]
 	cmd.Record, cmd.Sequence, cmd.Deadline = recordName("request %s", requestID), 1, ticket.Deadline
 	return err
 }

@@ -78,6 +78,9 @@ func TestOnlyABackfillChangesThePast(t *testing.T) {
 			t.Fatalf("the backfill landed at %v, not %v", ts, past)
 		}
 	}
+	must(kv.Put(ctx, "named", nil, client.At(past), client.Backfill(), client.RequestID("id")))
+	_, err = kv.Put(ctx, "named", nil, client.At(past+1), client.Backfill(), client.RequestID("id"))
+	wantError(t, err, client.ErrInvalid, "different request")
 	_, err = kv.Put(ctx, "k", []byte("other"), client.At(past), client.Backfill())
 	wantError(t, err, client.ErrConditionFailed, "never replaced")
 	_, err = kv.Put(ctx, "k", nil, client.At(now.Add(-25*time.Hour)), client.Backfill())

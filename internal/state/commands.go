@@ -39,7 +39,7 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 	result = &peerpb.Result{Stamp: cmd.Stamp}
 	switch cmd.Kind {
 	case peerpb.Command_PUT:
-		result.At, err = cmd.At, m.put(data, cmd)
+		err = m.put(data, cmd)
 	case peerpb.Command_DELETE:
 		result.Deleted, err = m.delete(data, cmd)
 	case peerpb.Command_DELETE_SPAN:

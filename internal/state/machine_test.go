@@ -159,6 +159,22 @@ func TestALateCopyNeverTakesEffect(t *testing.T) {
 	}
 }
 
+func TestARepeatThatBeginsWithinARequestIDsLifeMayBeResentPastIt(t *testing.T) {
+	m := newMachine(t)
+	const life = kvpb.ResultLifetime
+	for _, cmd := range []*peerpb.Command{
+		increment(0, "id", 1, time.Minute),
+		increment(life-time.Second, "id", 1, life+time.Minute),
+		increment(life+time.Second, "id", 1, life+time.Minute),
+	} {
+		cmd.Fingerprint = []byte("same")
+		if result := apply(m, cmd)[0]; result.Value != 1 {
+			t.Fatalf("at %v: %v", hlc.Timestamp(cmd.Stamp), result)
+		}
+		m = NewMachine(m.engine, m.State())
+	}
+}
+
 func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 	m := newMachine(t)
 	const clients, perSecond = 20_000, 1000

@@ -797,9 +797,7 @@ type Result struct {
 	Deleted uint64                 `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Value   int64                  `protobuf:"zigzag64,4,opt,name=value,proto3" json:"value,omitempty"`
 	// DELETE_SPAN: the first key that it did not reach.
-	Resume []byte `protobuf:"bytes,5,opt,name=resume,proto3" json:"resume,omitempty"`
-	// PUT: the timestamp that was chosen, if any.
-	At            uint64 `protobuf:"fixed64,6,opt,name=at,proto3" json:"at,omitempty"`
+	Resume        []byte `protobuf:"bytes,5,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,13 +865,6 @@ func (x *Result) GetResume() []byte {
 		return x.Resume
 	}
 	return nil
-}
-
-func (x *Result) GetAt() uint64 {
-	if x != nil {
-		return x.At
-	}
-	return 0
 }
 
 // The latest result in each lane of one client.
@@ -1070,14 +1061,13 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\vDELETE_SPAN\x10\x02\x12\r\n" +
 	"\tINCREMENT\x10\x03\x12\n" +
 	"\n" +
-	"\x06IMPORT\x10\x04\"\xa0\x01\n" +
+	"\x06IMPORT\x10\x04\"\x90\x01\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x06R\x05stamp\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\x04R\adeleted\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\x12R\x05value\x12\x16\n" +
-	"\x06resume\x18\x05 \x01(\fR\x06resume\x12\x0e\n" +
-	"\x02at\x18\x06 \x01(\x06R\x02at\"=\n" +
+	"\x06resume\x18\x05 \x01(\fR\x06resume\"=\n" +
 	"\rRequestRecord\x12,\n" +
 	"\x05lanes\x18\x01 \x03(\v2\x16.tidemark.peer.v1.LaneR\x05lanes\"\x95\x01\n" +
 	"\x04Lane\x12\x1a\n" +

@@ -700,12 +700,6 @@ func (m *Result) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.At != 0 {
-		i -= 8
-		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.At))
-		i--
-		dAtA[i] = 0x31
-	}
 	if len(m.Resume) > 0 {
 		i -= len(m.Resume)
 		copy(dAtA[i:], m.Resume)
@@ -1162,9 +1156,6 @@ func (m *Result) SizeVT() (n int) {
 	l = len(m.Resume)
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
-	}
-	if m.At != 0 {
-		n += 9
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3127,16 +3118,6 @@ func (m *Result) UnmarshalVT(dAtA []byte) error {
 				m.Resume = []byte{}
 			}
 			iNdEx = postIndex
-		case 6:
-			if wireType != 1 {
-				return fmt.Errorf("proto: wrong wireType = %d for field At", wireType)
-			}
-			m.At = 0
-			if (iNdEx + 8) > l {
-				return io.ErrUnexpectedEOF
-			}
-			m.At = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
-			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5309,16 +5290,6 @@ func (m *Result) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.Resume = dAtA[iNdEx:postIndex]
 			iNdEx = postIndex
-		case 6:
-			if wireType != 1 {
-				return fmt.Errorf("proto: wrong wireType = %d for field At", wireType)
-			}
-			m.At = 0
-			if (iNdEx + 8) > l {
-				return io.ErrUnexpectedEOF
-			}
-			m.At = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
-			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
