@@ -39,24 +39,26 @@ func (p peaks) with(boot, offset time.Duration) peaks {
 	return append(p, peak{Max, offset})
 }
 
+// latest returns what the fastest clock since ts would read now, or 0 with no history.
+func (p peaks) latest(ts Timestamp, boot time.Duration) Timestamp {
+	if i := slices.IndexFunc(p, func(p peak) bool { return ts <= p.until }); i >= 0 {
+		return fromEpoch(boot + p[i].offset)
+	}
+	return 0
+}
+
 // Age returns an upper bound, in whole milliseconds, on the time since any node
 // issued a timestamp above ts. So data as of ts misses no write that is older.
 // It counts from the fastest clock, measurement error included.
 func (m *Monitor) Age(ts Timestamp) time.Duration {
-	latest := m.clock.Last()
-	for _, p := range *m.peaks.Load() {
-		if ts <= p.until {
-			latest = max(latest, fromEpoch(m.cfg.Source.Boot()+p.offset))
-			break
-		}
-	}
+	latest := max(m.clock.Last(), m.peaks.Load().latest(ts, m.cfg.Source.Boot()))
 	return max(0, latest.Add(time.Millisecond).Sub(ts)) // latest was rounded down
 }
 
 // trackFastest extends the history. What other clocks did while this node was out
 // of service is unknown, but for the max offset.
 func (m *Monitor) trackFastest(peers []uint64, wasOpen bool) {
-	last := sinceEpoch(m.clock.Last().Time())
+	last := m.clock.Last()
 	// In this order, a delay between the two readings can only add to the offset.
 	boot := m.cfg.Source.Boot()
 	own := sinceEpoch(m.clock.Physical().Time()) + time.Millisecond - boot
@@ -72,13 +74,10 @@ func (m *Monitor) trackFastest(peers []uint64, wasOpen bool) {
 			fastest = limit
 		}
 	}
-	// A stamp from beyond every sample shows that some clock has moved unmeasured.
-	if last-boot > fastest+time.Millisecond {
-		fastest = limit
+	history := m.peaks.Load().with(boot, fastest)
+	// A stamp from beyond every measurement shows that some clock has moved unseen.
+	if !wasOpen || last.Sub(history.latest(last, boot)) > time.Millisecond {
+		history = history.with(boot, limit).with(boot, fastest)
 	}
-	history := *m.peaks.Load()
-	if !wasOpen {
-		history = history.with(boot, limit)
-	}
-	m.peaks.Store(new(history.with(boot, fastest)))
+	m.peaks.Store(&history)
 }

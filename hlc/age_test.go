@@ -58,13 +58,8 @@ func TestPeaksNeverForgetAFasterClock(t *testing.T) {
 		boot, offset := time.Duration(i)*tickInterval, time.Hour+time.Duration(random.IntN(20)-i%500)*ms
 		history, issued = history.with(boot, offset), append(issued, peak{fromEpoch(boot + offset), offset})
 		earlier := issued[random.IntN(len(issued))]
-		for _, p := range history {
-			if earlier.until <= p.until {
-				if p.offset < earlier.offset || len(history) > maxPeaks {
-					t.Fatalf("step %d: %v is not covered by %v", i, earlier, history)
-				}
-				break
-			}
+		if history.latest(earlier.until, boot) < fromEpoch(boot+earlier.offset) || len(history) > maxPeaks {
+			t.Fatalf("step %d: %v is not covered by %v", i, earlier, history)
 		}
 	}
 }
