@@ -103,9 +103,6 @@ func (m *Machine) applyOnce(cmd *peerpb.Command) (*peerpb.Result, error) {
 		return nil, err
 	}
 	if result := earlierResult(lane, cmd); result != nil {
-		if result == lane.Result {
-			m.records.prolong(lane, cmd) // this copy, too, may be resent until its deadline
-		}
 		return result, nil
 	}
 	result, err := m.evaluate(cmd)

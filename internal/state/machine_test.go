@@ -164,8 +164,7 @@ func TestARepeatThatBeginsWithinARequestIDsLifeMayBeResentPastIt(t *testing.T) {
 	const life = kvpb.ResultLifetime
 	for _, cmd := range []*peerpb.Command{
 		increment(0, "id", 1, time.Minute),
-		increment(life-time.Second, "id", 1, life+time.Minute),
-		increment(life+time.Second, "id", 1, life+time.Minute),
+		increment(2*life, "id", 1, 2*life),
 	} {
 		cmd.Fingerprint = []byte("same")
 		if result := apply(m, cmd)[0]; result.Value != 1 {

@@ -21,6 +21,9 @@ const (
 	sweepLength = 1024
 	sweepAfter  = sweepLength / 4
 	sweepEvery  = 10 * time.Second
+	// namedLifetime covers a repeat that begins at the last moment, on a slow clock,
+	// and is then resent for as long as a ticket allows.
+	namedLifetime = 2*kvpb.ResultLifetime + time.Minute
 )
 
 // records holds the results that make a write take effect at most once. A
@@ -81,7 +84,7 @@ func earlierResult(lane *peerpb.Lane, cmd *peerpb.Command) *peerpb.Result {
 	case kept && cmd.Sequence == lane.Sequence && bytes.Equal(cmd.Fingerprint, lane.Fingerprint):
 		return lane.Result
 	case kept && cmd.Sequence == lane.Sequence:
-		why = kvpb.Invalid("the request ID was used for a different request within the last %v", kvpb.ResultLifetime)
+		why = kvpb.Invalid("the request ID was recently used for a different request")
 	case kept && cmd.Sequence < lane.Sequence:
 		why = kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "the ticket's lane has moved on, so its result is no longer kept")
 	case cmd.Stamp > cmd.Deadline:
@@ -96,17 +99,12 @@ func earlierResult(lane *peerpb.Lane, cmd *peerpb.Command) *peerpb.Result {
 // keep stores a result in the lane that [records.lane] gave for the command.
 func (rs *records) keep(lane *peerpb.Lane, cmd *peerpb.Command, result *peerpb.Result) {
 	lane.Sequence, lane.Fingerprint, lane.Result = cmd.Sequence, nil, result
+	// The lane also stands guard for its earlier writes, until their deadlines.
+	lane.KeepUntil = max(lane.KeepUntil, cmd.Deadline)
 	if len(cmd.Fingerprint) > 0 {
 		lane.Fingerprint = bytes.Clone(cmd.Fingerprint)
-		lane.KeepUntil = max(lane.KeepUntil, uint64(hlc.Timestamp(cmd.Stamp).Add(kvpb.ResultLifetime)))
+		lane.KeepUntil = max(lane.KeepUntil, uint64(hlc.Timestamp(cmd.Stamp).Add(namedLifetime)))
 	}
-	rs.prolong(lane, cmd)
-}
-
-// prolong keeps a lane until the command's deadline. That never shortens its
-// life, since it also stands guard for its earlier writes.
-func (rs *records) prolong(lane *peerpb.Lane, cmd *peerpb.Command) {
-	lane.KeepUntil = max(lane.KeepUntil, cmd.Deadline)
 	if r := rs.cache[string(cmd.Record)]; !r.dirty {
 		r.dirty = true
 		rs.dirty = append(rs.dirty, r)
