@@ -25,7 +25,8 @@ type echo struct {
 }
 
 func (e *echo) Batch(stream kvpb.KV_BatchServer) error {
-	return Serve(stream, e.stamps, func(ctx context.Context, req *kvpb.GetRequest, wait bool) Message {
+	return Serve(stream, e.stamps, func(ctx context.Context, call *kvpb.Request, wait bool) Message {
+		req := call.Get
 		if !wait && len(req.Key)%2 == 1 {
 			return nil
 		}
@@ -61,7 +62,7 @@ func connect(t *testing.T, e *echo, stamps Stamps, faults *Faults) *Channel {
 
 func ask(ctx context.Context, c *Channel, key string) error {
 	var resp kvpb.GetResponse
-	err := c.Call(ctx, &kvpb.GetRequest{Key: []byte(key)}, &resp)
+	err := c.Call(ctx, &kvpb.Request{Get: &kvpb.GetRequest{Key: []byte(key)}}, &resp)
 	if err == nil && string(resp.Value) != key {
 		return fmt.Errorf("the answer to a call of %d bytes is another's", len(key))
 	}
@@ -122,6 +123,58 @@ func TestFramesCarryClocksAndARefusedOneIsNotHandled(t *testing.T) {
 	if err := ask(t.Context(), c, "k"); err == nil || e.handled.Load() != 1 || callee.Last() > start.Add(time.Second) {
 		t.Fatalf("got %v, with %d calls handled and the callee's clock at %v", err, e.handled.Load(), callee.Last())
 	}
+}
+
+// stuck is a stream whose client sends one frame, and reads nothing.
+type stuck struct {
+	ctx   context.Context
+	frame chan *kvpb.Frame
+}
+
+func (s stuck) Context() context.Context { return s.ctx }
+
+func (s stuck) Send(*kvpb.Frame) error {
+	<-s.ctx.Done()
+	return s.ctx.Err()
+}
+
+func (s stuck) Recv() (*kvpb.Frame, error) {
+	select {
+	case frame := <-s.frame:
+		return frame, nil
+	case <-s.ctx.Done():
+		return nil, s.ctx.Err()
+	}
+}
+
+func TestAClientThatReadsNothingHoldsFewLargeAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		body, err := (&kvpb.Request{Get: new(kvpb.GetRequest)}).MarshalVT()
+		if err != nil {
+			t.Fatal(err)
+		}
+		const calls = 100
+		stream := stuck{ctx, make(chan *kvpb.Frame, 1)}
+		stream.frame <- &kvpb.Frame{Ids: make([]uint64, calls), Bodies: slices.Repeat([][]byte{body}, calls)}
+		var built atomic.Int64
+		large := &kvpb.GetResponse{Value: make([]byte, kvpb.MaxValueBytes)}
+		go func() {
+			_ = Serve(stream, Stamps{}, func(ctx context.Context, _ *kvpb.Request, wait bool) Message {
+				if !wait {
+					return nil
+				} else if ctx.Err() != nil {
+					return new(kvpb.GetResponse)
+				}
+				built.Add(kvpb.MaxValueBytes)
+				return large
+			})
+		}()
+		if synctest.Wait(); built.Load() == 0 || built.Load() > maxAnswerBytes+3*queueBytes {
+			t.Errorf("%d MiB of answers were built", built.Load()>>20)
+		}
+	})
 }
 
 func TestRetrySaysNotDoneOnlyWhenThatIsCertain(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -18,6 +19,22 @@ const (
 	maxCallBytes = 64 << 20
 )
 
+// A read's answer may be far larger than its request, so reads also share
+// maxAnswerBytes from their start until their answer is queued. Each counts as
+// the largest of the recent answers, and at least as minAnswerBytes.
+const (
+	maxAnswerBytes = 64 << 20
+	minAnswerBytes = maxAnswerBytes / 256
+)
+
+// Request is a pointer to a request message R.
+type Request[R any] interface {
+	*R
+	Message
+	// Reads reports whether the answer may be large.
+	Reads() bool
+}
+
 // Handler answers one call on a batch stream. The calls of a frame are first
 // tried in turn with wait false, which saves a goroutine each. A handler that
 // would have to wait then does nothing and returns nil, and is called again, on
@@ -25,16 +42,14 @@ const (
 type Handler[Req Message] func(ctx context.Context, req Req, wait bool) Message
 
 // Serve answers the calls on a stream until it ends. Requests own their bytes.
-func Serve[R any, Req interface {
-	*R
-	Message
-}](stream FrameStream, stamps Stamps, handle Handler[Req]) error {
+func Serve[R any, Req Request[R]](stream FrameStream, stamps Stamps, handle Handler[Req]) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	s := &server[R, Req]{
 		ctx: ctx, cancel: cancel, handle: handle,
-		out: NewOutbox[item](queueBytes), budget: semaphore.NewWeighted(maxCallBytes),
+		out: NewOutbox[item](queueBytes), budget: semaphore.NewWeighted(maxCallBytes), answers: semaphore.NewWeighted(maxAnswerBytes),
 	}
+	s.expected.Store(kvpb.MaxValueBytes)
 	// Send and Recv return only once this function has, so it cannot wait for them.
 	go func() { cancel(sendFrames(ctx, stream, s.out, stamps)) }()
 	go func() { cancel(s.receive(stream, stamps)) }()
@@ -56,16 +71,15 @@ func Serve[R any, Req interface {
 	return nil
 }
 
-type server[R any, Req interface {
-	*R
-	Message
-}] struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	handle  Handler[Req]
-	out     *Outbox[item]
-	budget  *semaphore.Weighted
-	running sync.RWMutex // read-locked by each frame until all its calls are answered
+type server[R any, Req Request[R]] struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	handle   Handler[Req]
+	out      *Outbox[item]
+	budget   *semaphore.Weighted
+	answers  *semaphore.Weighted
+	expected atomic.Int64 // the size of an answer
+	running  sync.RWMutex // read-locked by each frame until all its calls are answered
 }
 
 func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
@@ -97,7 +111,8 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 	defer s.running.RUnlock()
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
-	var answered int64
+	var answered, reserved int64
+	defer func() { s.answers.Release(reserved) }()
 	for i, body := range bodies {
 		if s.ctx.Err() != nil {
 			return
@@ -107,12 +122,18 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 			s.cancel(kvpb.Invalid("the body of call %d is not a request: %v", ids[i], err))
 			return
 		}
+		if req.Reads() && reserved == 0 { // once, since these answers are built in turn
+			reserved = s.reserve()
+		}
 		if resp := s.handle(s.ctx, req, false); resp != nil {
 			s.reply(ids[i], resp)
 			answered += weight(body)
 			continue
 		}
 		waiting.Go(func() {
+			if req.Reads() {
+				defer s.answers.Release(s.reserve())
+			}
 			s.reply(ids[i], s.handle(s.ctx, req, true))
 			s.budget.Release(weight(body))
 		})
@@ -120,11 +141,24 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 	s.budget.Release(answered)
 }
 
+// reserve waits for room for one answer, and returns what to release.
+func (s *server[R, Req]) reserve() int64 {
+	size := min(s.expected.Load(), maxAnswerBytes)
+	if s.answers.Acquire(s.ctx, size) != nil {
+		return 0 // the stream has ended, and so will the call
+	}
+	return size
+}
+
 func (s *server[R, Req]) reply(id uint64, resp Message) {
 	body, err := resp.MarshalVT()
 	if err != nil {
 		s.cancel(err)
 		return
+	}
+	old := s.expected.Load()
+	if size := max(int64(len(body)), old-old/16, minAnswerBytes); size != old {
+		s.expected.Store(size)
 	}
 	for {
 		full := s.out.Offer(item{id, body, true}, len(body))

@@ -24,3 +24,6 @@ func (r *Request) Method() (method string) {
 	}
 	return method
 }
+
+// Reads reports whether the request reads keys.
+func (r *Request) Reads() bool { return r.Get != nil || r.Scan != nil || r.History != nil }
