@@ -7,14 +7,16 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
 // Init has one node on the join list found a cluster, which the others then join.
 //
-// A founder needs pledges from a majority of the list. A node pledges once, on
-// disk, so there is at most one founder however inits race or crash.
+// A founder needs pledges from a majority of the list and this node. A node
+// pledges once, on disk, so among nodes that list each other there is at most one
+// founder, however inits race or crash.
 func (n *Newcomer) Init(ctx context.Context) (*kvpb.InitResponse, error) {
 	if id := n.Dir.Identity().Cluster.GetId(); id != "" {
 		return &kvpb.InitResponse{ClusterId: id}, nil
@@ -33,7 +35,19 @@ func (n *Newcomer) Init(ctx context.Context) (*kvpb.InitResponse, error) {
 	if len(greetings) < majority {
 		return nil, kvpb.Unavailable("founding needs %d of the %d nodes on the join list, and %d answered (%v)", majority, len(n.seeds), len(greetings), silent)
 	}
-	founder, joiners, err := chooseFounder(greetings, majority, cmp.Or(time.Duration(maxOffset), DefaultMaxOffset))
+	// Left out, it could make a majority with others that is apart from this one.
+	// It is not the first choice for founder, since the others may not list it.
+	unlisted := ""
+	if !slices.ContainsFunc(greetings, func(g Greeting) bool { return g.Self.Uid == n.Self.Uid }) {
+		conn, err := rpc.Dial(n.Self.Address, n.Dial)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()                        //nolint:errcheck // every call on it has been answered
+		own, _ := n.greet(ctx, []*rpc.Conn{conn}) // without it, the majority is harder to reach
+		greetings, majority, unlisted = slices.SortedFunc(slices.Values(append(greetings, own...)), byUID), (len(n.seeds)+1)/2+1, n.Self.Uid
+	}
+	founder, joiners, err := chooseFounder(greetings, majority, cmp.Or(time.Duration(maxOffset), DefaultMaxOffset), unlisted)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +72,8 @@ func (n *Newcomer) Init(ctx context.Context) (*kvpb.InitResponse, error) {
 }
 
 // chooseFounder returns the node with the most pledges or, with none, the first
-// whose clock a majority agrees with. It also counts the nodes that agree.
-func chooseFounder(greetings []Greeting, majority int, maxOffset time.Duration) (founder Greeting, agreeing int, _ error) {
+// listed one whose clock a majority agrees with. It also counts the nodes that agree.
+func chooseFounder(greetings []Greeting, majority int, maxOffset time.Duration, unlisted string) (founder Greeting, agreeing int, _ error) {
 	offsets := make([]hlc.Offset, len(greetings))
 	pledges := map[string]int{}
 	var chosen string
@@ -77,7 +91,8 @@ func chooseFounder(greetings []Greeting, majority int, maxOffset time.Duration) 
 		return founder, 0, kvpb.Unavailable("founding needs %d nodes whose clocks agree within %v, and only %d do", majority, hlc.Threshold(maxOffset), len(agree))
 	}
 	if chosen == "" {
-		return greetings[slices.Min(agree)], len(agree), nil
+		listed := slices.DeleteFunc(slices.Clone(agree), func(i uint64) bool { return greetings[i].Self.Uid == unlisted })
+		return greetings[slices.Min(listed)], len(agree), nil
 	}
 	i := slices.IndexFunc(greetings, func(g Greeting) bool { return g.Self.Uid == chosen })
 	if i < 0 {

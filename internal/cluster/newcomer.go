@@ -85,14 +85,18 @@ type Greeting struct {
 	offset hlc.Offset
 }
 
+func byUID(a, b Greeting) int { return cmp.Compare(a.Self.GetUid(), b.Self.GetUid()) }
+
 // Greet returns the answers of the distinct nodes on the join list, by UID, and
 // the reason why one of the others gave none.
-func (n *Newcomer) Greet(ctx context.Context) (greetings []Greeting, silent error) {
+func (n *Newcomer) Greet(ctx context.Context) ([]Greeting, error) { return n.greet(ctx, n.seeds) }
+
+func (n *Newcomer) greet(ctx context.Context, seeds []*rpc.Conn) (greetings []Greeting, silent error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	for _, conn := range n.seeds {
+	for _, conn := range seeds {
 		calls.Go(func() {
 			seed, sent := peerpb.NewBootstrapClient(conn), n.Source.Boot()
 			hello, err := seed.Hello(ctx, &peerpb.Empty{})
@@ -107,7 +111,6 @@ func (n *Newcomer) Greet(ctx context.Context) (greetings []Greeting, silent erro
 		})
 	}
 	calls.Wait()
-	byUID := func(a, b Greeting) int { return cmp.Compare(a.Self.GetUid(), b.Self.GetUid()) }
 	slices.SortFunc(greetings, byUID)
 	return slices.CompactFunc(greetings, func(a, b Greeting) bool { return byUID(a, b) == 0 }), silent
 }

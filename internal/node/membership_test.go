@@ -116,3 +116,24 @@ func TestCallsForAnotherClusterOrNodeAreRefused(t *testing.T) {
 	wantCode(t, probe(rpc.ClusterHeader, id, rpc.ToHeader, "2"), kvpb.Error_WRONG_CLUSTER, "is node 1")
 	check(probe(rpc.ClusterHeader, id, rpc.ToHeader, "1"))
 }
+
+func TestRacingInitsFoundOneClusterWhenNoNodeListsItself(t *testing.T) {
+	t.Parallel()
+	ctx := deadline(t)
+	// A closed port keeps each from founding until both addresses are known.
+	c := nodetest.New(t, func(_ int, cfg *node.Config) { cfg.Join = []string{"127.0.0.1:1"} })
+	c.Add()
+	c.Add()
+	for i := range 2 {
+		c.Config(i).Join = []string{c.Addresses()[1-i]}
+		c.Restart(i)
+	}
+	clusters := make(chan string)
+	for _, kv := range []*client.Client{through(t, c, 0), through(t, c, 1)} {
+		go func() { clusters <- must(kv.Init(ctx)).ClusterId }()
+	}
+	if a, b := <-clusters, <-clusters; a != b {
+		t.Fatalf("the inits founded %s and %s", a, b)
+	}
+	c.AwaitFormed()
+}
