@@ -30,26 +30,36 @@ type link struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	// Probes have their own connection: behind bulk data they would be too slow to
-	// count as evidence.
-	data, probes *rpc.Conn
+	// Beats and probes have a connection of their own. Behind a large entry on a slow
+	// network, a beat would lose the lease, and a probe would be no evidence.
+	data, urgent *lane
 	calls        *rpc.Channel
-	outbox       *rpc.Outbox[*peerpb.RaftMessage]
 
-	up       atomic.Bool // the Raft stream is open
 	gossiped atomic.Bool // gossip sees the member
 	status   atomic.Pointer[kvpb.NodeStatus]
 }
 
+// lane is a connection, with a stream of Raft messages on it.
+type lane struct {
+	*rpc.Conn
+	outbox *rpc.Outbox[*peerpb.RaftMessage]
+	up     atomic.Bool // the stream is open
+}
+
+func (p *Peers) newLane(node uint64, address string) (*lane, error) {
+	conn, err := p.dial(node, address)
+	return &lane{Conn: conn, outbox: rpc.NewOutbox[*peerpb.RaftMessage](outboxBytes)}, err
+}
+
 func (p *Peers) newLink(ctx context.Context, node uint64, address string) (_ *link, err error) {
-	l := &link{peers: p, node: node, address: address, outbox: rpc.NewOutbox[*peerpb.RaftMessage](outboxBytes)}
-	if l.data, err = p.dial(node, address); err != nil {
+	l := &link{peers: p, node: node, address: address}
+	if l.data, err = p.newLane(node, address); err != nil {
 		return nil, err
 	}
-	if l.probes, err = p.dial(node, address); err != nil {
+	if l.urgent, err = p.newLane(node, address); err != nil {
 		return nil, errors.Join(err, l.data.Close())
 	}
-	l.calls = rpc.NewChannel(l.data, rpc.PeerStamps(p.monitor.Clock()), func(ctx context.Context) (rpc.FrameStream, error) {
+	l.calls = rpc.NewChannel(l.data.Conn, rpc.PeerStamps(p.monitor.Clock()), func(ctx context.Context) (rpc.FrameStream, error) {
 		return peerpb.NewPeerClient(l.data).Forward(ctx)
 	})
 	l.status.Store(unprobed)
@@ -59,34 +69,36 @@ func (p *Peers) newLink(ctx context.Context, node uint64, address string) (_ *li
 
 func (l *link) run() {
 	var sending sync.WaitGroup
-	sending.Go(func() {
-		for l.ctx.Err() == nil {
-			err := l.stream()
-			l.peers.Logger.Debug("the Raft stream ended", "peer", l.node, "error", err)
-			_ = rpc.Sleep(l.ctx, redialPause) // the loop's condition tells
-		}
-	})
+	for _, way := range []*lane{l.data, l.urgent} {
+		sending.Go(func() {
+			for l.ctx.Err() == nil {
+				err := l.stream(way)
+				l.peers.Logger.Debug("a Raft stream ended", "peer", l.node, "error", err)
+				_ = rpc.Sleep(l.ctx, redialPause) // the loop's condition tells
+			}
+		})
+	}
 	for pause := time.Duration(0); rpc.Sleep(l.ctx, pause) == nil; {
 		if pause = probeInterval; !l.probe() {
 			pause = redialPause
 		}
 	}
 	sending.Wait()
-	if err := errors.Join(l.data.Close(), l.probes.Close()); err != nil {
+	if err := errors.Join(l.data.Close(), l.urgent.Close()); err != nil {
 		l.peers.Logger.Debug("closing a link", "peer", l.node, "error", err)
 	}
 }
 
 // stream sends Raft messages until the connection fails.
-func (l *link) stream() error {
+func (l *link) stream(way *lane) error {
 	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
-	stream, err := peerpb.NewPeerClient(l.data).Raft(ctx)
+	stream, err := peerpb.NewPeerClient(way).Raft(ctx)
 	if err != nil {
 		return err
 	}
-	l.up.Store(true)
-	defer l.up.Store(false)
+	way.up.Store(true)
+	defer way.up.Store(false)
 	// The peer answers only to end the stream. Noticing that at once saves the
 	// first message after its restart.
 	go func() {
@@ -94,7 +106,7 @@ func (l *link) stream() error {
 		cancel()
 	}()
 	for {
-		messages, err := l.outbox.Take(ctx, nil)
+		messages, err := way.outbox.Take(ctx, nil)
 		if err != nil {
 			return err
 		}
@@ -115,7 +127,7 @@ func (l *link) probe() (settled bool) {
 	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
 	defer cancel()
 	sent := p.Source.Boot()
-	resp, err := peerpb.NewPeerClient(l.probes).Probe(ctx, &peerpb.ProbeRequest{RecordVersion: p.Record().Version})
+	resp, err := peerpb.NewPeerClient(l.urgent).Probe(ctx, &peerpb.ProbeRequest{RecordVersion: p.Record().Version})
 	received := p.Source.Boot()
 	if l.ctx.Err() != nil {
 		return true
@@ -138,7 +150,7 @@ func (l *link) probe() (settled bool) {
 	old := l.status.Swap(status)
 	if ctx.Err() != nil && old.State == Unreachable { // twice, so not a pause of our own
 		l.data.Reset()
-		l.probes.Reset()
+		l.urgent.Reset()
 	}
 	if old.State != status.GetState() && old != unprobed {
 		p.Logger.Info("a peer's state changed", "peer", p.Name(l.node), "state", status.GetState(), "reason", status.GetReason())

@@ -189,10 +189,18 @@ func (p *Peers) CallAll(ctx context.Context, req *peerpb.RangeRequest) (answers 
 // Send queues a Raft message, and reports false if the link is down or full.
 func (p *Peers) Send(node uint64, m *peerpb.RaftMessage) bool {
 	l, err := p.link(node)
-	return err == nil && l.up.Load() && l.outbox.Offer(m, m.SizeVT()) == nil
+	if err != nil {
+		return false
+	}
+	// A beat may overtake entries: it names only what its follower is known to hold.
+	way := l.urgent
+	if m.Raft != nil {
+		way = l.data
+	}
+	return way.up.Load() && way.outbox.Offer(m, m.SizeVT()) == nil
 }
 
-// SendSnapshot streams a snapshot on a connection of its own, so that beats do
+// SendSnapshot streams a snapshot on a connection of its own, so that entries do
 // not queue behind it.
 func (p *Peers) SendSnapshot(ctx context.Context, node uint64, write func(send func(*peerpb.SnapshotChunk) error) error) error {
 	conn, err := p.dial(node, p.Address(node))

@@ -31,8 +31,8 @@ const (
 	// Patient outlasts an election, for a plain gRPC client.
 	Patient = Patience(5 * time.Second)
 
-	// nowTimeout is how long a frozen node can hold up Now.
-	nowTimeout = 250 * time.Millisecond
+	// peerTimeout is how long a frozen node can hold up a call that asks every node.
+	peerTimeout = 250 * time.Millisecond
 )
 
 // Gateway is one node's.
@@ -67,7 +67,7 @@ type call struct {
 // Do answers a request. If patience is Hurried and that would mean waiting, it
 // returns nil.
 func (g *Gateway) Do(ctx context.Context, req *kvpb.Request, patience Patience) *kvpb.Response {
-	if patience == Hurried && req.Get == nil && req.Scan == nil && req.History == nil {
+	if patience == Hurried && !req.Reads() {
 		return nil
 	}
 	c := call{Gateway: g, ctx: ctx, patience: patience, space: state.UserSpace}
@@ -131,7 +131,7 @@ func (c *call) now() (hlc.Timestamp, error) {
 // clusterNow hears from the other nodes first, so that the answer is above a
 // write that was just acknowledged through a faster clock.
 func (c *call) clusterNow() (*kvpb.NowResponse, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, nowTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, peerTimeout)
 	defer cancel()
 	c.peers.CallAll(ctx, &peerpb.RangeRequest{})
 	now, err := c.now()

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"time"
@@ -67,6 +68,9 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 		refusal.Token = c.sign(stamp)
 		return nil, refusal
 	}
+	if cmd.Backfill {
+		c.spread(stamp)
+	}
 	if options.GetStrict() {
 		// Then every clock in service has passed the write.
 		physical := func() (hlc.Timestamp, error) { return c.clock.Physical(), c.CheckService() }
@@ -75,6 +79,16 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 		}
 	}
 	return &kvpb.WriteResponse{Timestamp: cmp.Or(cmd.At, result.Stamp), Token: c.sign(stamp), Deleted: result.Deleted, Value: result.Value}, nil
+}
+
+// spread gives the replicas a moment to apply a backfill. They answer reads of
+// the past without asking anyone, so its writer could otherwise miss it.
+func (c *call) spread(stamp hlc.Timestamp) {
+	ctx, cancel := context.WithTimeout(c.ctx, peerTimeout)
+	defer cancel()
+	req := &peerpb.RangeRequest{RangeId: c.target.Range.Id, AwaitClosed: uint64(stamp)}
+	c.peers.CallAll(ctx, req)
+	c.router.Store.Serve(ctx, req, true)
 }
 
 // holdUntilNear waits until a timed write may go to its leader. Whether its time

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -235,4 +236,20 @@ func TestALeaseGoesOnlyToAReplicaThatCanUseIt(t *testing.T) {
 	}
 	thaw()
 	must(kv.Put(ctx, "k", nil))
+}
+
+func TestANodeWithAFullDiskStopsWithTheCauseAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	c := nodetest.Start(t, 3)
+	var w tally
+	stop := w.run(t, through(t, c))
+	w.awaitMore(t)
+	c.FillDisk(0)
+	if err := c.Wait(0); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("it ended with %v", err)
+	}
+	w.awaitMore(t)
+	c.Restart(0)
+	stop()
+	w.check(t, c)
 }

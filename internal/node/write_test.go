@@ -98,6 +98,26 @@ func TestOnlyABackfillChangesThePast(t *testing.T) {
 	}
 }
 
+func TestABackfillIsOnEveryHealthyReplicaWhenItReturns(t *testing.T) {
+	t.Parallel()
+	ctx := deadline(t)
+	c := nodetest.Start(t, 3)
+	lead(t, c, 0)
+	follower := through(t, c, 2)
+	past := must(follower.Put(ctx, "k", nil)).Timestamp
+	countOn(t, follower, client.Key("k"), past)
+	// Its own answer comes back with the commit, but it has yet to sync and apply.
+	for i := range hlc.Timestamp(100) {
+		began := time.Now()
+		must(follower.Put(ctx, "k", []byte("backfilled"), client.At(past-100+i), client.Backfill()))
+		waited := time.Since(began)
+		item, err := follower.Get(ctx, "k", client.At(past-100+i), client.LocalOnly())
+		if item.Timestamp != past-100+i && waited < 100*time.Millisecond {
+			t.Fatalf("backfill %d returned after %v, and a read then found %v, %v", i, waited, item.Timestamp, err)
+		}
+	}
+}
+
 func TestAResentWriteGetsItsFirstResultWhateverHappensInBetween(t *testing.T) {
 	t.Parallel()
 	ctx := deadline(t)

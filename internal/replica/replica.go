@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,7 +68,7 @@ func (r *Replica) start(st *peerpb.RangeState) (err error) {
 		ID:                        r.id,
 		Storage:                   storage{r.store.log.Group(r.rangeID), r},
 		Applied:                   st.Index,
-		ElectionTick:              quorumTicks,
+		ElectionTick:              math.MaxInt32 / 2, // never: promises and the lease time elections
 		HeartbeatTick:             1,
 		AsyncStorageWrites:        true,
 		MaxSizePerMsg:             entryBytes,

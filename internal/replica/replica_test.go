@@ -278,6 +278,19 @@ func TestALeaseCountsFromTheSendingOfItsBeat(t *testing.T) {
 	})
 }
 
+func TestAcknowledgedBeatsKeepALeaderWhoseEntriesAreSlow(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.lead()
+		s.put(s.Context(), "large")
+		for range 10 * time.Second / beatInterval {
+			s.ack(s.nextBeat())
+		}
+		if !s.serves() {
+			s.Fatal("it lost its lease")
+		}
+	})
+}
+
 func TestNothingIsServedOrClosedAboveTheBound(t *testing.T) {
 	play(t, 0, func(s *script) {
 		s.lead()

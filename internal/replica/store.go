@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -22,6 +23,8 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
+
+const closeFlushTimeout = 5 * time.Second
 
 // Transport reaches other nodes, and puts the clock on all that it sends.
 type Transport interface {
@@ -155,7 +158,7 @@ func (s *Store) Bootstrap(key, value []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.engine.Commit(b), s.db.Flush()); err != nil {
+	if err := errors.Join(s.engine.Commit(b), s.flush(s.ctx)); err != nil {
 		return err
 	}
 	return s.load()
@@ -181,11 +184,29 @@ func (s *Store) Run(ctx context.Context) error {
 	return nil
 }
 
-// Close releases the files, once Run and all calls have returned. It flushes, so
-// that the next start has no log to replay.
+// Close releases the files, once Run and all calls have returned.
 func (s *Store) Close() error {
 	s.stop(nil)
-	return errors.Join(s.engine.Replaced(), s.db.Flush(), s.db.Close(), s.log.Close())
+	if errors.Is(context.Cause(s.ctx), context.Canceled) {
+		ctx, cancel := context.WithTimeout(context.Background(), closeFlushTimeout)
+		defer cancel()
+		_ = s.flush(ctx) // it only spares the next start a replay of the log
+	}
+	return errors.Join(s.engine.Replaced(), s.db.Close(), s.log.Close())
+}
+
+// flush makes what is applied durable. On a failing disk Pebble would try for ever.
+func (s *Store) flush(ctx context.Context) error {
+	done, err := s.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Replicas returns the replicas in key order. The slice must not be modified.
@@ -210,7 +231,7 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 		for _, r := range s.Replicas() {
 			resp.Ranges = append(resp.Ranges, r.Info())
 		}
-	case req.Read == nil && req.Write == nil && req.TransferTo == 0:
+	case req.Read == nil && req.Write == nil && req.TransferTo == 0 && req.AwaitClosed == 0:
 	case r == nil:
 		err = kvpb.Unavailable("node %d has no replica of range %d", s.Node, req.RangeId)
 	case req.Read != nil:
@@ -221,6 +242,8 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 		return nil
 	case req.Write != nil:
 		resp.Result, err = r.Write(ctx, req.Write)
+	case req.AwaitClosed != 0:
+		r.AwaitClosed(ctx, hlc.Timestamp(req.AwaitClosed))
 	default:
 		err = r.Transfer(ctx, req.TransferTo)
 	}

@@ -19,8 +19,6 @@ const (
 	electionTime   = 400 * time.Millisecond
 	pollTime       = 50 * time.Millisecond
 	electionJitter = 100 * time.Millisecond
-	// quorumTicks is how many Raft ticks lie between its checks for a quorum.
-	quorumTicks = 20
 	// transferContext marks the votes that a leader's handover has started.
 	transferContext = "CampaignTransfer"
 )
@@ -87,13 +85,12 @@ func (r *Replica) Leased() bool {
 	return err == nil
 }
 
-// stepDown makes Raft find no quorum. It has no call for that, but checks once in
-// quorumTicks, and the second check sees no answer since the first.
+// stepDown makes Raft find no quorum. It has no call for that, but a second check
+// sees no answer since the first. It takes the check only from a local sender.
 func (r *Replica) stepDown() {
-	for i := 0; i < 2*quorumTicks && r.raft.BasicStatus().RaftState == raft.StateLeader; i++ {
-		r.raft.Tick()
+	for range 2 {
+		r.step(&raftpb.Message{Type: raftpb.MsgCheckQuorum.Enum(), From: new(raft.LocalApplyThread)})
 	}
-	r.observe()
 	r.deferElection(electionTime)
 }
 

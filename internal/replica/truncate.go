@@ -53,7 +53,7 @@ func (s *Store) dropSegment() (bool, error) {
 	}
 	patient := s.log.Size() < catchUpFactor*s.LogBytes
 	for id, index := range through {
-		if r := s.Replica(id); r == nil || r.state.Load().Index < index || patient && r.followerNeeds(index) {
+		if r := s.Replica(id); r == nil || r.needs(index, patient) {
 			return false, nil
 		}
 	}
@@ -64,7 +64,7 @@ func (s *Store) dropSegment() (bool, error) {
 	}
 	for id, index := range through {
 		if durable[id].GetIndex() < index {
-			if err := s.db.Flush(); err != nil {
+			if err := s.flush(s.ctx); err != nil {
 				return false, err
 			}
 			break
@@ -73,10 +73,15 @@ func (s *Store) dropSegment() (bool, error) {
 	return true, s.log.DropOldest()
 }
 
-func (r *Replica) followerNeeds(index uint64) (needed bool) {
+// needs reports whether the replica or, if patient, a follower still needs an entry.
+func (r *Replica) needs(index uint64, patient bool) (needed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tenure == nil {
+	// Raft reads from its own idea of what is applied, which trails the state's.
+	if r.raft.BasicStatus().Applied < index {
+		return true
+	}
+	if r.tenure == nil || !patient {
 		return false
 	}
 	now := r.store.Source.Boot()

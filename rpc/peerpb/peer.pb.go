@@ -488,7 +488,7 @@ func (x *SnapshotChunk) GetLast() bool {
 	return false
 }
 
-// One of read, write, transfer_to and ranges is set; none asks only for the clock.
+// At most one field is set beside range_id. None asks only for the clock.
 type RangeRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -497,7 +497,9 @@ type RangeRequest struct {
 	// A node's ID.
 	TransferTo uint64 `protobuf:"varint,4,opt,name=transfer_to,json=transferTo,proto3" json:"transfer_to,omitempty"`
 	// Lists the node's replicas.
-	Ranges        bool `protobuf:"varint,5,opt,name=ranges,proto3" json:"ranges,omitempty"`
+	Ranges bool `protobuf:"varint,5,opt,name=ranges,proto3" json:"ranges,omitempty"`
+	// Waits a little for the node's replica, leader or not, to close this timestamp.
+	AwaitClosed   uint64 `protobuf:"fixed64,6,opt,name=await_closed,json=awaitClosed,proto3" json:"await_closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -565,6 +567,13 @@ func (x *RangeRequest) GetRanges() bool {
 		return x.Ranges
 	}
 	return false
+}
+
+func (x *RangeRequest) GetAwaitClosed() uint64 {
+	if x != nil {
+		return x.AwaitClosed
+	}
+	return 0
 }
 
 type RangeResponse struct {
@@ -1321,14 +1330,15 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\areplica\x18\x03 \x01(\x04R\areplica\x12\x12\n" +
 	"\x04keys\x18\x04 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x05 \x03(\fR\x06values\x12\x12\n" +
-	"\x04last\x18\x06 \x01(\bR\x04last\"\xbf\x01\n" +
+	"\x04last\x18\x06 \x01(\bR\x04last\"\xe2\x01\n" +
 	"\fRangeRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.tidemark.peer.v1.ReadR\x04read\x12/\n" +
 	"\x05write\x18\x03 \x01(\v2\x19.tidemark.peer.v1.CommandR\x05write\x12\x1f\n" +
 	"\vtransfer_to\x18\x04 \x01(\x04R\n" +
 	"transferTo\x12\x16\n" +
-	"\x06ranges\x18\x05 \x01(\bR\x06ranges\"\xcc\x01\n" +
+	"\x06ranges\x18\x05 \x01(\bR\x06ranges\x12!\n" +
+	"\fawait_closed\x18\x06 \x01(\x06R\vawaitClosed\"\xcc\x01\n" +
 	"\rRangeResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x04page\x18\x02 \x01(\v2\x16.tidemark.peer.v1.PageR\x04page\x120\n" +

@@ -418,6 +418,12 @@ func (m *RangeRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.AwaitClosed != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.AwaitClosed))
+		i--
+		dAtA[i] = 0x31
+	}
 	if m.Ranges {
 		i--
 		if m.Ranges {
@@ -1325,6 +1331,9 @@ func (m *RangeRequest) SizeVT() (n int) {
 	}
 	if m.Ranges {
 		n += 2
+	}
+	if m.AwaitClosed != 0 {
+		n += 9
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2597,6 +2606,16 @@ func (m *RangeRequest) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Ranges = bool(v != 0)
+		case 6:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AwaitClosed", wireType)
+			}
+			m.AwaitClosed = 0
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.AwaitClosed = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5166,6 +5185,16 @@ func (m *RangeRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.Ranges = bool(v != 0)
+		case 6:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AwaitClosed", wireType)
+			}
+			m.AwaitClosed = 0
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.AwaitClosed = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

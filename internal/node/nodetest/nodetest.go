@@ -10,6 +10,8 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -30,6 +32,7 @@ type Cluster struct {
 type running struct {
 	cfg     node.Config
 	disk    *vfs.MemFS
+	full    *atomic.Bool
 	stall   *sync.RWMutex // each disk operation passes it
 	node    *node.Node
 	address string
@@ -99,10 +102,13 @@ func (c *Cluster) Restart(i int) {
 	c.t.Helper()
 	c.Stop(i)
 	r := c.nodes[i]
-	stall := new(sync.RWMutex)
-	r.stall, r.cfg.FS = stall, errorfs.Wrap(r.disk, errorfs.InjectorFunc(func(errorfs.Op) error {
+	stall, full := new(sync.RWMutex), new(atomic.Bool)
+	r.stall, r.full, r.cfg.FS = stall, full, errorfs.Wrap(r.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		stall.RLock()
 		defer stall.RUnlock()
+		if full.Load() && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt) {
+			return syscall.ENOSPC
+		}
 		return nil
 	}))
 	n, err := node.New(r.cfg)
@@ -166,6 +172,9 @@ func (c *Cluster) Crash(random *rand.Rand, nodes ...int) {
 		c.Stop(i)
 	}
 }
+
+// FillDisk makes node i's writes fail until it restarts.
+func (c *Cluster) FillDisk(i int) { c.nodes[i].full.Store(true) }
 
 // StallDisk makes node i's disk hang until thaw is called.
 func (c *Cluster) StallDisk(i int) (thaw func()) {
