@@ -35,6 +35,13 @@ func (c *Client) Transfer(ctx context.Context, key, node string) (*kvpb.Transfer
 	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Transfer, &kvpb.TransferRequest{Key: []byte(key), Node: node})
 }
 
+// Decommission starts emptying node, a name or a decimal ID, which then leaves the
+// cluster. It does not wait: repeat it with the ID that it returns, until done. It
+// fails with [ErrConditionFailed] if the other members would have no majority.
+func (c *Client) Decommission(ctx context.Context, node string) (*kvpb.DecommissionResponse, error) {
+	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Decommission, &kvpb.DecommissionRequest{Node: node})
+}
+
 // RotateTokenKey has session tokens signed with a new key from now on.
 func (c *Client) RotateTokenKey(ctx context.Context) (*kvpb.RotateTokenKeyResponse, error) {
 	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.RotateTokenKey, &kvpb.RotateTokenKeyRequest{})

@@ -67,7 +67,7 @@ Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 cond
 	root.AddCommand(
 		a.putCommand(), a.getCommand(), a.delCommand(), a.incrCommand(), a.historyCommand(),
 		a.importCommand(), a.exportCommand(), a.nowCommand(), a.statusCommand(), a.clocksCommand(),
-		a.rangesCommand(), a.initCommand(), a.transferCommand(), a.rotateTokenKeyCommand(),
+		a.rangesCommand(), a.initCommand(), a.transferCommand(), a.decommissionCommand(), a.rotateTokenKeyCommand(),
 		a.debugCommand(), completionCommand(),
 	)
 	root.InitDefaultHelpFlag() // now, or it would swallow the argument after it

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -41,6 +42,9 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 			if cmd.Flags().Changed("max-offset") && cfg.MaxOffset == 0 {
 				return kvpb.Invalid("--max-offset cannot be 0: clocks always differ a little")
 			}
+			if cfg.ReplaceAfter < time.Second {
+				return kvpb.Invalid("--replace-after is %v, but must be at least 1s", cfg.ReplaceAfter)
+			}
 			size, err := humanize.ParseBytes(cache)
 			if err != nil || size < 1<<20 || size > math.MaxInt64/4 {
 				return kvpb.Invalid("--cache is %q, but must be a size of at least 1MiB, such as 512MiB or 4GB", cache)
@@ -64,6 +68,7 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 	f.StringVar(&cfg.Name, "name", "", "the node's `name` (default: n and its ID)")
 	f.StringSliceVar(&cfg.Join, "join", nil, "gRPC `addresses` of the cluster's nodes; its own may be among them")
 	f.DurationVar(&cfg.MaxOffset, "max-offset", 0, "how far apart clocks may be, fixed at founding (default: the cluster's, or 500ms)")
+	f.DurationVar(&cfg.ReplaceAfter, "replace-after", node.DefaultReplaceAfter, "how long a node may be away before its replicas move to a spare one")
 	f.StringVar(&onViolation, "on-clock-violation", "wait", "with a bad clock, `wait` out of service, or exit")
 	f.StringVar(&cfg.Certs, "certs", "", "the `directory` with ca.crt, node.crt and node.key; turns on mutual TLS")
 	f.BoolVar(&cfg.Insecure, "insecure", false, "listen beyond loopback without certificates, trusting anyone who can connect")

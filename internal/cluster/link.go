@@ -37,6 +37,7 @@ type link struct {
 
 	gossiped atomic.Bool // gossip sees the member
 	status   atomic.Pointer[kvpb.NodeStatus]
+	served   atomic.Int64 // the boot clock when it last said that it serves, or when the link was made
 }
 
 // lane is a connection, with a stream of Raft messages on it.
@@ -63,6 +64,7 @@ func (p *Peers) newLink(ctx context.Context, node uint64, address string) (_ *li
 		return peerpb.NewPeerClient(l.data).Forward(ctx)
 	})
 	l.status.Store(unprobed)
+	l.served.Store(int64(p.Source.Boot()))
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	return l, nil
 }
@@ -146,6 +148,9 @@ func (l *link) probe() (settled bool) {
 		if l.gossiped.Load() {
 			status.Reason += " (gossip still sees it)"
 		}
+	}
+	if serves(status) {
+		l.served.Store(int64(received))
 	}
 	old := l.status.Swap(status)
 	if ctx.Err() != nil && old.State == Unreachable { // twice, so not a pause of our own

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark-kv/tidemark/gossip"
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -91,6 +92,12 @@ func (p *Peers) Run(ctx context.Context, alive func() []gossip.Peer) error {
 			}
 			links[m.Id].gossiped.Store(seen)
 		}
+		for id, l := range links {
+			if ByID(p.Record(), id) == nil {
+				l.cancel()
+				delete(links, id)
+			}
+		}
 		p.links.Store(&links)
 		select {
 		case <-p.changed:
@@ -138,6 +145,16 @@ var unprobed = &kvpb.NodeStatus{State: Unreachable, Reason: "it has not been pro
 
 // Alive reports whether a member is this node, or answers it.
 func (p *Peers) Alive(node uint64) bool { return node == p.ID || p.Status(node).State != Unreachable }
+
+// AwayFor returns how long another member has been unreachable or out of service,
+// as far as this node has been there to see.
+func (p *Peers) AwayFor(node uint64) time.Duration {
+	l, err := p.link(node)
+	if err != nil || serves(l.status.Load()) {
+		return 0
+	}
+	return p.Source.Boot() - time.Duration(l.served.Load())
+}
 
 // InService lists the other members that answer, and say that they serve.
 func (p *Peers) InService() (nodes []uint64) {

@@ -70,6 +70,26 @@ func Enrol(record *peerpb.ClusterRecord, node *peerpb.Member, alive func(id uint
 	return nil
 }
 
+// MarkLeaving starts a member's decommissioning, provided that a majority of
+// those who stay are in service.
+func MarkLeaving(record *peerpb.ClusterRecord, id uint64, inService []uint64) error {
+	staying, serving := 0, 0
+	for _, m := range record.Members {
+		if m.Id == id && m.Leaving {
+			return nil
+		}
+		if m.Leaving = m.Leaving || m.Id == id; !m.Leaving {
+			if staying++; slices.Contains(inService, m.Id) {
+				serving++
+			}
+		}
+	}
+	if serving <= staying/2 {
+		return kvpb.Errorf(kvpb.Error_CONDITION_FAILED, "that would lose the quorum: %d members would stay, and %d of them are in service. Add a node, or decommission the dead ones first", staying, serving)
+	}
+	return nil
+}
+
 func freeName(record *peerpb.ClusterRecord, id uint64) string {
 	name := fmt.Sprintf("n%d", id)
 	for find(record, func(m *peerpb.Member) bool { return m.Name == name }) != nil {

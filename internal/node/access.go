@@ -38,6 +38,7 @@ var rules = map[string]certs.Role{
 	kvpb.Cluster_Ranges_FullMethodName:         certs.ReadOnly,
 	kvpb.Cluster_Init_FullMethodName:           certs.Admin,
 	kvpb.Cluster_Transfer_FullMethodName:       certs.Admin,
+	kvpb.Cluster_Decommission_FullMethodName:   certs.Admin,
 	kvpb.Cluster_RotateTokenKey_FullMethodName: certs.Admin,
 	kvpb.Debug_SetClockSkew_FullMethodName:     certs.Admin,
 	kvpb.Debug_SetNetwork_FullMethodName:       certs.Admin,

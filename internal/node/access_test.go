@@ -31,7 +31,7 @@ import (
 var leastRole = map[certs.Role]string{
 	certs.ReadOnly:  "KV/Get KV/Scan KV/History KV/Now KV/Batch Cluster/Status Cluster/Clocks Cluster/Ranges Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo",
 	certs.ReadWrite: "KV/Put KV/Delete KV/Increment KV/Import",
-	certs.Admin:     "Cluster/Init Cluster/Transfer Cluster/RotateTokenKey Debug/SetClockSkew Debug/SetNetwork",
+	certs.Admin:     "Cluster/Init Cluster/Transfer Cluster/Decommission Cluster/RotateTokenKey Debug/SetClockSkew Debug/SetNetwork",
 	certs.Node:      "Peer/Raft Peer/Forward Peer/Snapshot Peer/Probe Bootstrap/Hello Bootstrap/Pledge Bootstrap/Found Bootstrap/Join",
 }
 

@@ -56,6 +56,9 @@ func (n *Node) statuses(m *member) (nodes []*kvpb.NodeStatus, offsets map[uint64
 			node.Address = m.peers.Address(member.Id)
 		}
 		node.Id, node.Name, node.OffsetMs = member.Id, member.Name, milliseconds(offsets[member.Id].Offset)
+		if member.Leaving && node.State != cluster.Unreachable {
+			node.State = "decommissioning"
+		}
 		nodes = append(nodes, node)
 	}
 	return nodes, offsets
@@ -128,6 +131,8 @@ func (s clusterService) Init(ctx context.Context, _ *kvpb.InitRequest) (*kvpb.In
 	return s.n.newcomer.Init(ctx)
 }
 
+func errNoSuchNode(name string) error { return kvpb.Invalid("no node has the name or ID %q", name) }
+
 func (s clusterService) Transfer(ctx context.Context, req *kvpb.TransferRequest) (*kvpb.TransferResponse, error) {
 	m, err := s.n.inService()
 	if err != nil {
@@ -135,7 +140,7 @@ func (s clusterService) Transfer(ctx context.Context, req *kvpb.TransferRequest)
 	}
 	target := cluster.ByName(m.peers.Record(), req.Node)
 	if target == nil {
-		return nil, kvpb.Invalid("no node has the name or ID %q", req.Node)
+		return nil, errNoSuchNode(req.Node)
 	}
 	rangeID, err := m.gateway.Transfer(ctx, req.Key, target.Id)
 	return &kvpb.TransferResponse{RangeId: rangeID, Leader: target.Name}, err

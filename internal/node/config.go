@@ -19,7 +19,9 @@ import (
 const (
 	// DefaultCacheBytes is the size of the caches.
 	DefaultCacheBytes = 128 << 20
-	defaultLogBytes   = 256 << 20
+	// DefaultReplaceAfter outlasts a reboot, which should not cost a copy of the data.
+	DefaultReplaceAfter = 5 * time.Minute
+	defaultLogBytes     = 256 << 20
 	// minMaxOffset leaves room for a round trip and a busy scheduler. A crashed node
 	// waits out the max offset before it serves, hence the upper limit.
 	minMaxOffset, maxMaxOffset = 10 * time.Millisecond, 30 * time.Second
@@ -37,6 +39,8 @@ type Config struct {
 	Join      []string
 	// MaxOffset is 0 for the cluster's.
 	MaxOffset time.Duration
+	// ReplaceAfter is how long a node may be away before its replicas go elsewhere.
+	ReplaceAfter time.Duration
 	// ExitOnViolation stops the node when its clock is out of bounds.
 	ExitOnViolation bool
 	// Certs is the directory of certificates, if there are any.
@@ -62,6 +66,7 @@ var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,62}$`)
 func (c *Config) complete() error {
 	c.FS, c.Source, c.Logger = cmp.Or(c.FS, vfs.Default), cmp.Or(c.Source, hlc.System()), cmp.Or(c.Logger, slog.Default())
 	c.CacheBytes, c.LogBytes = cmp.Or(c.CacheBytes, DefaultCacheBytes), cmp.Or(c.LogBytes, defaultLogBytes)
+	c.ReplaceAfter = cmp.Or(c.ReplaceAfter, DefaultReplaceAfter)
 	switch {
 	case c.Dir == "":
 		return kvpb.Invalid("--data is empty")

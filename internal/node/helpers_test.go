@@ -123,6 +123,11 @@ func watchLog(message string, seen *atomic.Int64) func(int, *node.Config) {
 	return func(_ int, cfg *node.Config) { cfg.Logger = slog.New(logWatch{cfg.Logger.Handler(), message, seen}) }
 }
 
+func (w logWatch) WithAttrs(attrs []slog.Attr) slog.Handler {
+	w.Handler = w.Handler.WithAttrs(attrs)
+	return w
+}
+
 func (w logWatch) Handle(ctx context.Context, r slog.Record) error {
 	if r.Message == w.message {
 		w.seen.Add(1)

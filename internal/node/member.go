@@ -59,11 +59,12 @@ func (n *Node) runMember(ctx context.Context) error {
 	parts.Go(func() { n.stop(m.peers.Run(ctx, m.gossip.Peers)) })
 	parts.Go(func() {
 		for rpc.Sleep(ctx, placementInterval) == nil {
-			placement.Grow(m.store, m.peers.InService(), n.cfg.Logger)
+			placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), n.cfg.Logger)
 		}
 	})
 	for ctx.Err() == nil {
 		n.upkeep(ctx, m)
+		n.clearAway(ctx, m)
 		_ = rpc.Sleep(ctx, upkeepInterval) // the loop's condition tells
 	}
 	parts.Wait()
@@ -75,6 +76,9 @@ func (n *Node) openMember() (_ *member, err error) {
 	identity := local.Dir.Identity()
 	record := identity.Cluster
 	id := cluster.ByUID(record, identity.Uid).GetId()
+	if id == 0 {
+		return nil, errDecommissioned
+	}
 
 	m := new(member)
 	m.monitor, err = hlc.NewMonitor(hlc.Config{
@@ -172,7 +176,12 @@ func (n *Node) upkeep(ctx context.Context, m *member) {
 		m.seeds.Store(&seeds)
 	}
 
-	enrol := func(record *peerpb.ClusterRecord) error { return cluster.Enrol(record, m.self(), m.peers.Alive) }
+	enrol := func(record *peerpb.ClusterRecord) error {
+		if cluster.ByID(record, m.peers.ID) == nil {
+			return nil // it has been decommissioned, and must not add itself again
+		}
+		return cluster.Enrol(record, m.self(), m.peers.Alive)
+	}
 	wanted := proto.CloneOf(record)
 	if err := enrol(wanted); err != nil {
 		n.stop(err)
@@ -180,10 +189,14 @@ func (n *Node) upkeep(ctx context.Context, m *member) {
 	}
 	// The system range's leader also reads the record back, in case the node that
 	// last changed it died before it told anyone.
-	system := m.store.Holding(state.Place{Space: state.SystemSpace})
-	if !proto.Equal(wanted, record) || system != nil && system.Leased() {
+	if !proto.Equal(wanted, record) || m.leadsSystem() {
 		if _, err := m.gateway.UpdateRecord(ctx, enrol); err != nil {
 			n.cfg.Logger.Debug("could not refresh the cluster's record", "error", err)
 		}
 	}
+}
+
+func (m *member) leadsSystem() bool {
+	system := m.store.Holding(state.Place{Space: state.SystemSpace})
+	return system != nil && system.Leased()
 }

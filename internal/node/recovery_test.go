@@ -74,7 +74,8 @@ func (w *tally) awaitMore(t *testing.T) {
 	nodetest.Eventually(t, "writes succeed", func() bool { return size() >= before+50 })
 }
 
-func (w *tally) check(t *testing.T, c *nodetest.Cluster) {
+// check compares the given nodes' replicas with what was acknowledged.
+func (w *tally) check(t *testing.T, c *nodetest.Cluster, nodes ...int) {
 	slices.Sort(w.counts)
 	for i, count := range w.counts {
 		if count != int64(i+1) {
@@ -83,7 +84,7 @@ func (w *tally) check(t *testing.T, c *nodetest.Cluster) {
 	}
 	end := wantValue(t, through(t, c), "count", fmt.Sprint(len(w.counts))).Read.Timestamp
 	var first []client.Version
-	for i := range c.Addresses() {
+	for _, i := range nodes {
 		kv := through(t, c, i)
 		countOn(t, kv, client.Key("count"), end)
 		var history []client.Version
@@ -94,10 +95,10 @@ func (w *tally) check(t *testing.T, c *nodetest.Cluster) {
 		if want := len(w.counts) + len(w.inserted) + 1; len(history) != want {
 			t.Fatalf("node %d has %d versions, want %d", i+1, len(history), want)
 		}
-		if i == 0 {
+		if first == nil {
 			first = history
 		} else if !reflect.DeepEqual(history, first) {
-			t.Fatalf("nodes 1 and %d differ", i+1)
+			t.Fatalf("nodes %d and %d differ", nodes[0]+1, i+1)
 		}
 	}
 }
@@ -125,7 +126,7 @@ func TestPowerCutsLoseNothingAndRepeatNothing(t *testing.T) {
 			}
 			w.awaitMore(t)
 			stop()
-			w.check(t, c)
+			w.check(t, c, random.Perm(size)...)
 		})
 	}
 }
@@ -149,7 +150,7 @@ func TestALeaderWithAStalledDiskLosesItsLeaseAndNoWrite(t *testing.T) {
 		thaw()
 	}
 	stop()
-	w.check(t, c)
+	w.check(t, c, 0, 1, 2)
 }
 
 func TestAFollowerServesAllOrNothingWhileASnapshotReplacesItsData(t *testing.T) {
@@ -251,5 +252,5 @@ func TestANodeWithAFullDiskStopsWithTheCauseAndLosesNothing(t *testing.T) {
 	w.awaitMore(t)
 	c.Restart(0)
 	stop()
-	w.check(t, c)
+	w.check(t, c, 0, 1, 2)
 }

@@ -80,7 +80,7 @@ func (r *Replica) lead(t *tenure, rd round) {
 		}
 		r.notify()
 	}
-	last, _ := r.store.log.Group(r.rangeID).LastIndex() // it never fails
+	last, _ := r.store.log.Group(r.group).LastIndex() // it never fails
 	lags := false
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id == r.id {

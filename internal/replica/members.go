@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -52,30 +53,50 @@ func (r *Replica) followers() (followers []Follower) {
 	return followers
 }
 
-// Advance takes a node one step towards being a voter: it proposes to add it as
-// a learner or, if it is one, to promote it. It does nothing if the range has
-// changed since d. One voter at a time keeps old and new majorities overlapping.
-func (r *Replica) Advance(d *peerpb.Descriptor, node uint64) error {
+// Change is one step in a range's replicas. One voter at a time keeps old and
+// new majorities overlapping.
+type Change = raftpb.ConfChangeType
+
+// The changes.
+const (
+	AddLearner = raftpb.ConfChangeAddLearnerNode
+	Promote    = raftpb.ConfChangeAddNode
+	Remove     = raftpb.ConfChangeRemoveNode
+)
+
+// ProposeChange proposes a change to a node's replica. It does nothing if the
+// range has changed since d.
+func (r *Replica) ProposeChange(d *peerpb.Descriptor, change Change, node uint64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, err := r.admit(); err != nil || r.Descriptor().Generation != d.Generation {
 		return err
 	}
-	change := &raftpb.ConfChangeSingle{Type: raftpb.ConfChangeAddNode.Enum(), NodeId: new(replicaOn(d, node))}
-	if change.GetNodeId() == 0 {
-		change.Type, change.NodeId = raftpb.ConfChangeAddLearnerNode.Enum(), new(raftID(d.Generation+1, node))
-	}
+	id := cmp.Or(ReplicaOn(d, node), raftID(d.Generation+1, node))
 	defer r.schedule()
-	return r.raft.ProposeConfChange(&raftpb.ConfChangeV2{Changes: []*raftpb.ConfChangeSingle{change}})
+	return r.raft.ProposeConfChange(&raftpb.ConfChangeV2{Changes: []*raftpb.ConfChangeSingle{{Type: &change, NodeId: &id}}})
 }
 
-// applyConfChange changes Raft's configuration, the descriptor and the lease's
-// majority under one hold of mu.
+// applyConfChange also makes the change durable. A replica that forgot it in a
+// crash might wait for the vote of one that is gone.
 func (r *Replica) applyConfChange(e *raftpb.Entry) error {
 	change := new(raftpb.ConfChangeV2)
 	if err := proto.Unmarshal(e.Data, change); err != nil {
 		return fmt.Errorf("log entry %d is malformed: %w", e.GetIndex(), err)
 	}
+	if err := r.switchReplicas(e, change); err != nil {
+		return err
+	}
+	if err := r.store.flush(r.store.ctx); err != nil {
+		return err
+	}
+	r.durable.Store(r.Descriptor().Generation)
+	return nil
+}
+
+// switchReplicas changes Raft's configuration, the descriptor and the lease's
+// majority under one hold of mu.
+func (r *Replica) switchReplicas(e *raftpb.Entry, change *raftpb.ConfChangeV2) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	conf := r.raft.ApplyConfChange(change)

@@ -101,7 +101,7 @@ func (s *Store) writeLog() (err error) {
 		clear(updates)
 		updates = updates[:0]
 		for _, t := range tasks {
-			u := raftlog.Update{Group: t.r.rangeID, Entries: t.m.Entries}
+			u := raftlog.Update{Group: t.r.group, Entries: t.m.Entries}
 			if t.m.GetTerm() != 0 {
 				u.HardState = &raftpb.HardState{Term: t.m.Term, Vote: t.m.Vote, Commit: t.m.Commit}
 			}

@@ -92,6 +92,9 @@ func (r *Replica) evaluate(read *peerpb.Read, snapshot txn.Snapshot, observed hl
 		page, err = r.store.engine.ReadPage(r.Descriptor(), read, view)
 		return err
 	})
+	if r.destroyed.Load() { // checked last, since the data may have gone during the read
+		return nil, kvpb.Unavailable("node %d no longer holds range %d", r.store.Node, r.rangeID)
+	}
 	if err != nil {
 		return nil, err
 	}

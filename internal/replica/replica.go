@@ -2,9 +2,9 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,12 +24,16 @@ type Replica struct {
 	store   *Store
 	rangeID uint64
 	id      uint64 // in Raft
+	group   uint64 // in the Raft log
 	log     *slog.Logger
 	machine *state.Machine // the applier's alone
 
 	// These are written under mu, and may be read without it.
 	state  atomic.Pointer[peerpb.RangeState] // what is applied and visible
 	leader atomic.Uint64                     // a Raft ID, or 0
+
+	durable   atomic.Uint64 // the descriptor's generation on disk
+	destroyed atomic.Bool   // set before its data is deleted
 
 	// mu guards the rest. Stamping a write, listing it as in flight and admitting
 	// a read all happen under it, so no read can miss a write stamped below it.
@@ -50,23 +54,23 @@ type Replica struct {
 }
 
 func newReplica(s *Store, st *peerpb.RangeState) (*Replica, error) {
-	r := &Replica{store: s, rangeID: st.Range.Id, id: replicaOn(st.Range, s.Node), log: s.Logger.With("range", st.Range.Id)}
-	if r.id == 0 {
-		return nil, fmt.Errorf("node %d is not among its replicas", s.Node)
-	}
+	r := &Replica{store: s, rangeID: st.Range.Id, id: ReplicaOn(st.Range, s.Node), log: s.Logger.With("range", st.Range.Id)}
+	// A node that gets a range back starts a new log, as a new replica.
+	r.group = r.rangeID<<32 | r.id>>32
 	return r, r.start(st)
 }
 
 // start builds the Raft node from what is on disk: st in the engine, and the log.
 func (r *Replica) start(st *peerpb.RangeState) (err error) {
-	if err := r.store.log.Align(r.rangeID, st.Index, st.Term); err != nil {
+	if err := r.store.log.Align(r.group, st.Index, st.Term); err != nil {
 		return err
 	}
 	r.machine = state.NewMachine(r.store.engine, st)
 	r.publish(st)
+	r.durable.Store(st.Range.Generation)
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        r.id,
-		Storage:                   storage{r.store.log.Group(r.rangeID), r},
+		Storage:                   storage{r.store.log.Group(r.group), r},
 		Applied:                   st.Index,
 		ElectionTick:              math.MaxInt32 / 2, // never: promises and the lease time elections
 		HeartbeatTick:             1,
@@ -109,7 +113,10 @@ func (r *Replica) Info() *peerpb.RangeInfo {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	st := r.state.Load()
-	return &peerpb.RangeInfo{Range: st.Range, Term: r.term, Leader: r.Leader(), Bytes: st.Bytes}
+	return &peerpb.RangeInfo{
+		Range: st.Range, Term: r.term, Leader: r.Leader(), Bytes: st.Bytes,
+		Settled: r.durable.Load() == st.Range.Generation && slices.Contains(st.Range.Voters, r.id),
+	}
 }
 
 // step gives Raft a message. It refuses only those of strangers, which need no answer.

@@ -28,7 +28,7 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 		return err
 	}
 	st := chunk.State
-	if st.GetRange() == nil || replicaOn(st.Range, s.Node) != chunk.Replica {
+	if st.GetRange() == nil || chunk.Replica == 0 || ReplicaOn(st.Range, s.Node) != chunk.Replica {
 		return fmt.Errorf("the snapshot is not for a replica on node %d", s.Node)
 	}
 	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range)}
@@ -67,6 +67,9 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 	s.installing.Lock()
 	defer s.installing.Unlock()
 	r := s.Replica(st.Range.Id)
+	if r != nil && r.id != ReplicaOn(st.Range, s.Node) {
+		return fmt.Errorf("node %d holds another replica of range %d", s.Node, r.rangeID)
+	}
 	if r != nil {
 		defer r.resume()
 		if err := r.pause(ctx); err != nil || r.state.Load().Index >= st.Index {

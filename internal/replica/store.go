@@ -74,7 +74,7 @@ type Store struct {
 	beatNow chan struct{}
 
 	sending    chan struct{} // a slot for each snapshot that is being sent
-	installing sync.Mutex    // held to install a snapshot or add a replica
+	installing sync.Mutex    // held to install a snapshot, or add or remove a replica
 	replicas   atomic.Pointer[replicaSet]
 }
 
@@ -119,7 +119,11 @@ func Open(cfg Config) (_ *Store, err error) {
 func (s *Store) load() error {
 	states, err := state.Load(s.db, false)
 	for _, st := range states {
-		err = errors.Join(err, s.add(st))
+		if ReplicaOn(st.Range, s.Node) == 0 { // it had applied its own removal
+			err = errors.Join(err, s.erase(st.Range))
+		} else {
+			err = errors.Join(err, s.add(st))
+		}
 	}
 	return err
 }
@@ -130,13 +134,17 @@ func (s *Store) add(st *peerpb.RangeState) error {
 	if err != nil {
 		return fmt.Errorf("opening range %d: %w", st.Range.Id, err)
 	}
+	s.changeSet(func(byID map[uint64]*Replica) { byID[r.rangeID] = r })
+	return nil
+}
+
+func (s *Store) changeSet(change func(byID map[uint64]*Replica)) {
 	set := &replicaSet{byID: maps.Clone(s.replicas.Load().byID)}
-	set.byID[r.rangeID] = r
+	change(set.byID)
 	set.sorted = slices.SortedFunc(maps.Values(set.byID), func(a, b *Replica) int {
 		return state.CompareRanges(a.Descriptor(), b.Descriptor())
 	})
 	s.replicas.Store(set)
-	return nil
 }
 
 // Bootstrap creates a cluster's first two ranges, with this node as their only
@@ -258,8 +266,8 @@ func raftID(generation, node uint64) uint64 { return generation<<32 | node }
 // NodeOf returns the node of a replica, given its Raft ID.
 func NodeOf(raftID uint64) uint64 { return raftID & math.MaxUint32 }
 
-// replicaOn returns the Raft ID of a node's replica, or 0.
-func replicaOn(d *peerpb.Descriptor, node uint64) uint64 {
+// ReplicaOn returns the Raft ID of a node's replica, or 0.
+func ReplicaOn(d *peerpb.Descriptor, node uint64) uint64 {
 	for _, id := range slices.Concat(d.Voters, d.Learners) {
 		if NodeOf(id) == node {
 			return id

@@ -146,7 +146,7 @@ func (r *Replica) Transfer(ctx context.Context, node uint64) error {
 	if _, err := r.admit(); err != nil || node == r.store.Node {
 		return err
 	}
-	target := replicaOn(r.Descriptor(), node)
+	target := ReplicaOn(r.Descriptor(), node)
 	if target == 0 {
 		return kvpb.Invalid("node %d has no replica of range %d", node, r.rangeID)
 	}

@@ -52,8 +52,9 @@ func (s *Store) dropSegment() (bool, error) {
 		return false, nil
 	}
 	patient := s.log.Size() < catchUpFactor*s.LogBytes
-	for id, index := range through {
-		if r := s.Replica(id); r == nil || r.needs(index, patient) {
+	// What belongs to no replica was left by one that has been removed.
+	for _, r := range s.Replicas() {
+		if r.needs(through[r.group], patient) {
 			return false, nil
 		}
 	}
@@ -62,8 +63,8 @@ func (s *Store) dropSegment() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	for id, index := range through {
-		if durable[id].GetIndex() < index {
+	for _, r := range s.Replicas() {
+		if durable[r.rangeID].GetIndex() < through[r.group] {
 			if err := s.flush(s.ctx); err != nil {
 				return false, err
 			}

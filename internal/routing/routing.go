@@ -6,7 +6,6 @@ package routing
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -106,15 +105,33 @@ func (r *Router) Survey(ctx context.Context) []*peerpb.RangeInfo {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	req := &peerpb.RangeRequest{Ranges: true}
-	best := map[uint64]*peerpb.RangeInfo{}
+	reports := map[uint64][]*peerpb.RangeInfo{}
 	for _, answer := range append(r.Peers.CallAll(ctx, req), r.Store.Serve(ctx, req, true)) {
 		for _, info := range answer.Ranges {
-			old := best[info.Range.Id]
-			if old == nil || cmp.Or(cmp.Compare(info.Term, old.Term), cmp.Compare(info.Leader, old.Leader),
-				cmp.Compare(info.Range.Generation, old.Range.Generation), cmp.Compare(info.Bytes, old.Bytes)) > 0 {
-				best[info.Range.Id] = info
-			}
+			reports[info.Range.Id] = append(reports[info.Range.Id], info)
 		}
 	}
-	return slices.SortedFunc(maps.Values(best), func(a, b *peerpb.RangeInfo) int { return state.CompareRanges(a.Range, b.Range) })
+	var ranges []*peerpb.RangeInfo
+	for _, infos := range reports {
+		ranges = append(ranges, merge(infos))
+	}
+	slices.SortFunc(ranges, func(a, b *peerpb.RangeInfo) int { return state.CompareRanges(a.Range, b.Range) })
+	return ranges
+}
+
+// merge combines what a range's replicas say of it.
+func merge(infos []*peerpb.RangeInfo) *peerpb.RangeInfo {
+	newest := slices.MaxFunc(infos, func(a, b *peerpb.RangeInfo) int {
+		return cmp.Or(cmp.Compare(a.Range.Generation, b.Range.Generation), cmp.Compare(a.Bytes, b.Bytes))
+	})
+	led := slices.MaxFunc(infos, func(a, b *peerpb.RangeInfo) int {
+		return cmp.Or(cmp.Compare(a.Term, b.Term), cmp.Compare(a.Leader, b.Leader))
+	})
+	settled := 0
+	for _, info := range infos {
+		if info.Settled && info.Range.Generation == newest.Range.Generation {
+			settled++
+		}
+	}
+	return &peerpb.RangeInfo{Range: newest.Range, Bytes: newest.Bytes, Term: led.Term, Leader: led.Leader, Settled: settled > len(newest.Range.Voters)/2}
 }

@@ -59,7 +59,8 @@ func (e *Engine) Commit(b *pebble.Batch) error {
 	return errors.Join(err, b.Close())
 }
 
-// Replaced forgets everything. It must follow an ingest, and precede closing DB.
+// Replaced forgets everything. It must follow an ingest or the deletion of a span,
+// and precede closing DB.
 func (e *Engine) Replaced() error {
 	_, err := e.nextEpoch()
 	e.newest.Reset()

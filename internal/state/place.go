@@ -52,3 +52,17 @@ func Find[T any](sorted []T, rangeOf func(T) *peerpb.Descriptor, p Place) (found
 	}
 	return found, ok
 }
+
+// Complete reports whether ranges, in order, leave no key of any space out.
+func Complete(ranges []*peerpb.RangeInfo) bool {
+	for _, space := range []mvcc.Space{SystemSpace, UserSpace} {
+		for next, more := []byte(nil), true; more; more = len(next) > 0 {
+			info, ok := Find(ranges, (*peerpb.RangeInfo).GetRange, Place{Space: space, Key: next})
+			if !ok {
+				return false
+			}
+			next = info.Range.End
+		}
+	}
+	return true
+}

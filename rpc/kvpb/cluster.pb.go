@@ -119,7 +119,8 @@ type NodeStatus struct {
 	Name    string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Version string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
-	// serving, starting, clock-unverified, clock-violation or unreachable.
+	// serving, starting, clock-unverified, clock-violation, unreachable or
+	// decommissioning.
 	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
 	// Why the node is not simply serving.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -786,6 +787,113 @@ func (x *TransferResponse) GetLeader() string {
 	return ""
 }
 
+type DecommissionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A node's name, or its ID in decimal.
+	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecommissionRequest) Reset() {
+	*x = DecommissionRequest{}
+	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecommissionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecommissionRequest) ProtoMessage() {}
+
+func (x *DecommissionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecommissionRequest.ProtoReflect.Descriptor instead.
+func (*DecommissionRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DecommissionRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type DecommissionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The ranges that still list it, the system's included.
+	Replicas uint32 `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// It is no longer a member.
+	Done          bool `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecommissionResponse) Reset() {
+	*x = DecommissionResponse{}
+	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecommissionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecommissionResponse) ProtoMessage() {}
+
+func (x *DecommissionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecommissionResponse.ProtoReflect.Descriptor instead.
+func (*DecommissionResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DecommissionResponse) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DecommissionResponse) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *DecommissionResponse) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
 type RotateTokenKeyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -794,7 +902,7 @@ type RotateTokenKeyRequest struct {
 
 func (x *RotateTokenKeyRequest) Reset() {
 	*x = RotateTokenKeyRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	mi := &file_kvpb_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +914,7 @@ func (x *RotateTokenKeyRequest) String() string {
 func (*RotateTokenKeyRequest) ProtoMessage() {}
 
 func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	mi := &file_kvpb_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +927,7 @@ func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{13}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 type RotateTokenKeyResponse struct {
@@ -831,7 +939,7 @@ type RotateTokenKeyResponse struct {
 
 func (x *RotateTokenKeyResponse) Reset() {
 	*x = RotateTokenKeyResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	mi := &file_kvpb_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +951,7 @@ func (x *RotateTokenKeyResponse) String() string {
 func (*RotateTokenKeyResponse) ProtoMessage() {}
 
 func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	mi := &file_kvpb_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +964,7 @@ func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{14}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RotateTokenKeyResponse) GetKeyId() uint32 {
@@ -875,7 +983,7 @@ type SetClockSkewRequest struct {
 
 func (x *SetClockSkewRequest) Reset() {
 	*x = SetClockSkewRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	mi := &file_kvpb_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +995,7 @@ func (x *SetClockSkewRequest) String() string {
 func (*SetClockSkewRequest) ProtoMessage() {}
 
 func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	mi := &file_kvpb_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1008,7 @@ func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClockSkewRequest.ProtoReflect.Descriptor instead.
 func (*SetClockSkewRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{15}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetClockSkewRequest) GetSkewMs() int64 {
@@ -922,7 +1030,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	mi := &file_kvpb_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1042,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	mi := &file_kvpb_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1055,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{16}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetNetworkRequest) GetIsolate() bool {
@@ -972,7 +1080,7 @@ type DebugResponse struct {
 
 func (x *DebugResponse) Reset() {
 	*x = DebugResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1092,7 @@ func (x *DebugResponse) String() string {
 func (*DebugResponse) ProtoMessage() {}
 
 func (x *DebugResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1105,7 @@ func (x *DebugResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DebugResponse.ProtoReflect.Descriptor instead.
 func (*DebugResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{17}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 var File_kvpb_cluster_proto protoreflect.FileDescriptor
@@ -1055,7 +1163,13 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x04node\x18\x02 \x01(\tR\x04node\"E\n" +
 	"\x10TransferResponse\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x16\n" +
-	"\x06leader\x18\x02 \x01(\tR\x06leader\"\x17\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\")\n" +
+	"\x13DecommissionRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"V\n" +
+	"\x14DecommissionResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
+	"\breplicas\x18\x02 \x01(\rR\breplicas\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\bR\x04done\"\x17\n" +
 	"\x15RotateTokenKeyRequest\"/\n" +
 	"\x16RotateTokenKeyResponse\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\rR\x05keyId\".\n" +
@@ -1064,13 +1178,14 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x11SetNetworkRequest\x12\x18\n" +
 	"\aisolate\x18\x01 \x01(\bR\aisolate\x12\x19\n" +
 	"\bdelay_ms\x18\x02 \x01(\rR\adelayMs\"\x0f\n" +
-	"\rDebugResponse2\xb3\x03\n" +
+	"\rDebugResponse2\x88\x04\n" +
 	"\aCluster\x12A\n" +
 	"\x06Status\x12\x1a.tidemark.v1.StatusRequest\x1a\x1b.tidemark.v1.StatusResponse\x12A\n" +
 	"\x06Clocks\x12\x1a.tidemark.v1.ClocksRequest\x1a\x1b.tidemark.v1.ClocksResponse\x12A\n" +
 	"\x06Ranges\x12\x1a.tidemark.v1.RangesRequest\x1a\x1b.tidemark.v1.RangesResponse\x12;\n" +
 	"\x04Init\x12\x18.tidemark.v1.InitRequest\x1a\x19.tidemark.v1.InitResponse\x12G\n" +
-	"\bTransfer\x12\x1c.tidemark.v1.TransferRequest\x1a\x1d.tidemark.v1.TransferResponse\x12Y\n" +
+	"\bTransfer\x12\x1c.tidemark.v1.TransferRequest\x1a\x1d.tidemark.v1.TransferResponse\x12S\n" +
+	"\fDecommission\x12 .tidemark.v1.DecommissionRequest\x1a!.tidemark.v1.DecommissionResponse\x12Y\n" +
 	"\x0eRotateTokenKey\x12\".tidemark.v1.RotateTokenKeyRequest\x1a#.tidemark.v1.RotateTokenKeyResponse2\x9f\x01\n" +
 	"\x05Debug\x12L\n" +
 	"\fSetClockSkew\x12 .tidemark.v1.SetClockSkewRequest\x1a\x1a.tidemark.v1.DebugResponse\x12H\n" +
@@ -1089,7 +1204,7 @@ func file_kvpb_cluster_proto_rawDescGZIP() []byte {
 	return file_kvpb_cluster_proto_rawDescData
 }
 
-var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_kvpb_cluster_proto_goTypes = []any{
 	(*StatusRequest)(nil),          // 0: tidemark.v1.StatusRequest
 	(*StatusResponse)(nil),         // 1: tidemark.v1.StatusResponse
@@ -1104,36 +1219,40 @@ var file_kvpb_cluster_proto_goTypes = []any{
 	(*InitResponse)(nil),           // 10: tidemark.v1.InitResponse
 	(*TransferRequest)(nil),        // 11: tidemark.v1.TransferRequest
 	(*TransferResponse)(nil),       // 12: tidemark.v1.TransferResponse
-	(*RotateTokenKeyRequest)(nil),  // 13: tidemark.v1.RotateTokenKeyRequest
-	(*RotateTokenKeyResponse)(nil), // 14: tidemark.v1.RotateTokenKeyResponse
-	(*SetClockSkewRequest)(nil),    // 15: tidemark.v1.SetClockSkewRequest
-	(*SetNetworkRequest)(nil),      // 16: tidemark.v1.SetNetworkRequest
-	(*DebugResponse)(nil),          // 17: tidemark.v1.DebugResponse
-	(*Span)(nil),                   // 18: tidemark.v1.Span
+	(*DecommissionRequest)(nil),    // 13: tidemark.v1.DecommissionRequest
+	(*DecommissionResponse)(nil),   // 14: tidemark.v1.DecommissionResponse
+	(*RotateTokenKeyRequest)(nil),  // 15: tidemark.v1.RotateTokenKeyRequest
+	(*RotateTokenKeyResponse)(nil), // 16: tidemark.v1.RotateTokenKeyResponse
+	(*SetClockSkewRequest)(nil),    // 17: tidemark.v1.SetClockSkewRequest
+	(*SetNetworkRequest)(nil),      // 18: tidemark.v1.SetNetworkRequest
+	(*DebugResponse)(nil),          // 19: tidemark.v1.DebugResponse
+	(*Span)(nil),                   // 20: tidemark.v1.Span
 }
 var file_kvpb_cluster_proto_depIdxs = []int32{
 	2,  // 0: tidemark.v1.StatusResponse.nodes:type_name -> tidemark.v1.NodeStatus
 	5,  // 1: tidemark.v1.ClocksResponse.offsets:type_name -> tidemark.v1.ClockOffset
 	8,  // 2: tidemark.v1.RangesResponse.ranges:type_name -> tidemark.v1.RangeStatus
-	18, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
+	20, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
 	0,  // 4: tidemark.v1.Cluster.Status:input_type -> tidemark.v1.StatusRequest
 	3,  // 5: tidemark.v1.Cluster.Clocks:input_type -> tidemark.v1.ClocksRequest
 	6,  // 6: tidemark.v1.Cluster.Ranges:input_type -> tidemark.v1.RangesRequest
 	9,  // 7: tidemark.v1.Cluster.Init:input_type -> tidemark.v1.InitRequest
 	11, // 8: tidemark.v1.Cluster.Transfer:input_type -> tidemark.v1.TransferRequest
-	13, // 9: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
-	15, // 10: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
-	16, // 11: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
-	1,  // 12: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
-	4,  // 13: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
-	7,  // 14: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
-	10, // 15: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
-	12, // 16: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
-	14, // 17: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
-	17, // 18: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
-	17, // 19: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
-	12, // [12:20] is the sub-list for method output_type
-	4,  // [4:12] is the sub-list for method input_type
+	13, // 9: tidemark.v1.Cluster.Decommission:input_type -> tidemark.v1.DecommissionRequest
+	15, // 10: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
+	17, // 11: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
+	18, // 12: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
+	1,  // 13: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
+	4,  // 14: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
+	7,  // 15: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
+	10, // 16: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
+	12, // 17: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
+	14, // 18: tidemark.v1.Cluster.Decommission:output_type -> tidemark.v1.DecommissionResponse
+	16, // 19: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
+	19, // 20: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
+	19, // 21: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
+	13, // [13:22] is the sub-list for method output_type
+	4,  // [4:13] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -1151,7 +1270,7 @@ func file_kvpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kvpb_cluster_proto_rawDesc), len(file_kvpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

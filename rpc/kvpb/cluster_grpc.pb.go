@@ -26,6 +26,7 @@ const (
 	Cluster_Ranges_FullMethodName         = "/tidemark.v1.Cluster/Ranges"
 	Cluster_Init_FullMethodName           = "/tidemark.v1.Cluster/Init"
 	Cluster_Transfer_FullMethodName       = "/tidemark.v1.Cluster/Transfer"
+	Cluster_Decommission_FullMethodName   = "/tidemark.v1.Cluster/Decommission"
 	Cluster_RotateTokenKey_FullMethodName = "/tidemark.v1.Cluster/RotateTokenKey"
 )
 
@@ -44,6 +45,11 @@ type ClusterClient interface {
 	Init(ctx context.Context, in *InitRequest, opts ...grpc.CallOption) (*InitResponse, error)
 	// Moves the leadership of a key's range to another of its replicas.
 	Transfer(ctx context.Context, in *TransferRequest, opts ...grpc.CallOption) (*TransferResponse, error)
+	// Starts moving a node's replicas elsewhere, after which it stops being a
+	// member and, if it runs, exits. It returns at once: repeat it with the node's
+	// ID to follow the progress. CONDITION_FAILED means that the other members
+	// would have no majority.
+	Decommission(ctx context.Context, in *DecommissionRequest, opts ...grpc.CallOption) (*DecommissionResponse, error)
 	// Signs session tokens with a new key from now on. Tokens of the last 16 keys
 	// still give their guarantees, but can no longer move a clock.
 	RotateTokenKey(ctx context.Context, in *RotateTokenKeyRequest, opts ...grpc.CallOption) (*RotateTokenKeyResponse, error)
@@ -107,6 +113,16 @@ func (c *clusterClient) Transfer(ctx context.Context, in *TransferRequest, opts 
 	return out, nil
 }
 
+func (c *clusterClient) Decommission(ctx context.Context, in *DecommissionRequest, opts ...grpc.CallOption) (*DecommissionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DecommissionResponse)
+	err := c.cc.Invoke(ctx, Cluster_Decommission_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterClient) RotateTokenKey(ctx context.Context, in *RotateTokenKeyRequest, opts ...grpc.CallOption) (*RotateTokenKeyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RotateTokenKeyResponse)
@@ -132,6 +148,11 @@ type ClusterServer interface {
 	Init(context.Context, *InitRequest) (*InitResponse, error)
 	// Moves the leadership of a key's range to another of its replicas.
 	Transfer(context.Context, *TransferRequest) (*TransferResponse, error)
+	// Starts moving a node's replicas elsewhere, after which it stops being a
+	// member and, if it runs, exits. It returns at once: repeat it with the node's
+	// ID to follow the progress. CONDITION_FAILED means that the other members
+	// would have no majority.
+	Decommission(context.Context, *DecommissionRequest) (*DecommissionResponse, error)
 	// Signs session tokens with a new key from now on. Tokens of the last 16 keys
 	// still give their guarantees, but can no longer move a clock.
 	RotateTokenKey(context.Context, *RotateTokenKeyRequest) (*RotateTokenKeyResponse, error)
@@ -159,6 +180,9 @@ func (UnimplementedClusterServer) Init(context.Context, *InitRequest) (*InitResp
 }
 func (UnimplementedClusterServer) Transfer(context.Context, *TransferRequest) (*TransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Transfer not implemented")
+}
+func (UnimplementedClusterServer) Decommission(context.Context, *DecommissionRequest) (*DecommissionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Decommission not implemented")
 }
 func (UnimplementedClusterServer) RotateTokenKey(context.Context, *RotateTokenKeyRequest) (*RotateTokenKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RotateTokenKey not implemented")
@@ -274,6 +298,24 @@ func _Cluster_Transfer_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_Decommission_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DecommissionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).Decommission(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_Decommission_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).Decommission(ctx, req.(*DecommissionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Cluster_RotateTokenKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RotateTokenKeyRequest)
 	if err := dec(in); err != nil {
@@ -318,6 +360,10 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Transfer",
 			Handler:    _Cluster_Transfer_Handler,
+		},
+		{
+			MethodName: "Decommission",
+			Handler:    _Cluster_Decommission_Handler,
 		},
 		{
 			MethodName: "RotateTokenKey",

@@ -951,8 +951,11 @@ type RangeInfo struct {
 	Range *Descriptor            `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
 	Term  uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
 	// A node's ID, or 0.
-	Leader        uint64 `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
-	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Leader uint64 `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Bytes  uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// From one replica: it votes, and its descriptor would survive a crash. From a
+	// survey: that is so for a majority, so no other replica is needed any more.
+	Settled       bool `protobuf:"varint,5,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1013,6 +1016,13 @@ func (x *RangeInfo) GetBytes() uint64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *RangeInfo) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
 }
 
 type ProbeRequest struct {
@@ -1375,12 +1385,13 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1b\n" +
 	"\tresume_at\x18\x02 \x01(\x06R\bresumeAt\x12\x1c\n" +
-	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\"\x81\x01\n" +
+	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\"\x9b\x01\n" +
 	"\tRangeInfo\x122\n" +
 	"\x05range\x18\x01 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\x04R\x06leader\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"5\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x18\n" +
+	"\asettled\x18\x05 \x01(\bR\asettled\"5\n" +
 	"\fProbeRequest\x12%\n" +
 	"\x0erecord_version\x18\x01 \x01(\x04R\rrecordVersion\"\x98\x01\n" +
 	"\rProbeResponse\x12\x1d\n" +

@@ -272,6 +272,8 @@ type Member struct {
 	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	GossipAddress string                 `protobuf:"bytes,5,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
+	// It is being emptied, and leaves the record once no range lists it.
+	Leaving       bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,6 +341,13 @@ func (x *Member) GetGossipAddress() string {
 		return x.GossipAddress
 	}
 	return ""
+}
+
+func (x *Member) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 type TokenKey struct {
@@ -1004,13 +1013,14 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\n" +
 	"token_keys\x18\x06 \x03(\v2\x1a.tidemark.peer.v1.TokenKeyR\ttokenKeys\x12\x1d\n" +
 	"\n" +
-	"gossip_key\x18\a \x01(\fR\tgossipKey\"\x7f\n" +
+	"gossip_key\x18\a \x01(\fR\tgossipKey\"\x99\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12%\n" +
-	"\x0egossip_address\x18\x05 \x01(\tR\rgossipAddress\"2\n" +
+	"\x0egossip_address\x18\x05 \x01(\tR\rgossipAddress\x12\x18\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\"2\n" +
 	"\bTokenKey\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\"\xae\x01\n" +
