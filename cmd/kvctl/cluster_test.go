@@ -44,3 +44,17 @@ func TestOperatingACluster(t *testing.T) {
 	})
 	wantParts(t, follower.ok("status"), "REASON", strings.Fields(reason)[0])
 }
+
+func TestDecommission(t *testing.T) {
+	sh := start(t, 2)
+	sh.ok("put", "k", "v")
+	stdout, progress := sh.exits(0, "decommission", "n2")
+	wantParts(t, stdout, "node 2 has left")
+	if progress != "" { // it may be done before it is first asked
+		wantParts(t, progress, "replicas left to move")
+	}
+	sh.json("decommission", "2")[0].wantFields(t, "id")
+	sh.fails(4, "decommission", "n1")
+	sh.fails(2, "decommission", "n7")
+	sh.prints("v", "get", "k")
+}
