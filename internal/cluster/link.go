@@ -37,7 +37,8 @@ type link struct {
 
 	gossiped atomic.Bool // gossip sees the member
 	status   atomic.Pointer[kvpb.NodeStatus]
-	served   atomic.Int64 // the boot clock when it last said that it serves, or when the link was made
+	version  atomic.Uint64 // of the record that it holds, or 0 if that is not known
+	served   atomic.Int64  // the boot clock when it last said that it serves, or when the link was made
 }
 
 // lane is a connection, with a stream of Raft messages on it.
@@ -128,14 +129,20 @@ func (l *link) probe() (settled bool) {
 	p := l.peers
 	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
 	defer cancel()
+	record := p.Record()
+	req := &peerpb.ProbeRequest{RecordVersion: record.Version}
+	if known := l.version.Load(); known != 0 && known < record.Version {
+		req.Record = record
+	}
 	sent := p.Source.Boot()
-	resp, err := peerpb.NewPeerClient(l.urgent).Probe(ctx, &peerpb.ProbeRequest{RecordVersion: p.Record().Version})
+	resp, err := peerpb.NewPeerClient(l.urgent).Probe(ctx, req)
 	received := p.Source.Boot()
 	if l.ctx.Err() != nil {
 		return true
 	}
 	status := resp.GetStatus()
 	if err == nil {
+		l.version.Store(resp.RecordVersion)
 		p.monitor.Observe(l.node, hlc.Sample{Wall: time.Unix(0, resp.WallNanos), Sent: sent, Received: received})
 		if serves(status) && p.monitor.Status().State.InService() {
 			l.calls.Prepare() // or the first call would pay a round trip for it

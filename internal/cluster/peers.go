@@ -146,6 +146,18 @@ var unprobed = &kvpb.NodeStatus{State: Unreachable, Reason: "it has not been pro
 // Alive reports whether a member is this node, or answers it.
 func (p *Peers) Alive(node uint64) bool { return node == p.ID || p.Status(node).State != Unreachable }
 
+// RecordHasSpread reports whether a majority of the members, this node not
+// counted, have stored its copy of the record or a newer one.
+func (p *Peers) RecordHasSpread() bool {
+	record, holders := p.Record(), 0
+	for _, m := range record.Members {
+		if l, err := p.link(m.Id); err == nil && l.version.Load() >= record.Version {
+			holders++
+		}
+	}
+	return holders > len(record.Members)/2
+}
+
 // AwayFor returns how long another member has been unreachable or out of service,
 // as far as this node has been there to see.
 func (p *Peers) AwayFor(node uint64) time.Duration {

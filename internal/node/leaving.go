@@ -68,7 +68,8 @@ func (n *Node) clearAway(ctx context.Context, m *member) {
 	if err != nil {
 		n.cfg.Logger.Debug("could not clear away what has left", "error", err)
 	}
-	if gone {
+	// Until the others know that it has left, they may need it to vouch for their clocks.
+	if gone && m.peers.RecordHasSpread() {
 		n.cfg.Logger.Info("this node has been decommissioned, and is stopping")
 		n.health.Shutdown()
 		_ = rpc.Sleep(ctx, lingerTime) // it stops either way

@@ -126,3 +126,21 @@ func TestADeadNodeIsReplacedAndCanTakeItsRangeBack(t *testing.T) {
 		t.Fatalf("it has %d keys, %v", count, err)
 	}
 }
+
+func TestANodeReturnsToAClusterWhoseMembersAreAllNewToIt(t *testing.T) {
+	t.Parallel()
+	c := nodetest.Start(t, 3)
+	must(through(t, c).Put(deadline(t), "k", []byte("v")))
+	c.Stop(1)
+	for range 3 {
+		kv := through(t, c, c.Add())
+		must(kv.Now(deadline(t)))
+	}
+	kv := through(t, c, 3)
+	for _, i := range []int{0, 2} {
+		decommission(t, kv, c.Config(i).Name)
+		check(c.Wait(i))
+	}
+	c.Restart(1)
+	wantValue(t, through(t, c, 1), "k", "v")
+}

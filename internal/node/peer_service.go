@@ -67,7 +67,11 @@ func (s peerService) Snapshot(stream peerpb.Peer_SnapshotServer) error {
 func (s peerService) Probe(_ context.Context, req *peerpb.ProbeRequest) (*peerpb.ProbeResponse, error) {
 	m := s.n.member.Load()
 	resp := &peerpb.ProbeResponse{WallNanos: s.n.source.Wall().UnixNano(), Status: s.n.ownStatus(m)}
-	if record := m.peers.Record(); record.Version > req.RecordVersion {
+	if err := m.peers.Adopt(req.Record); err != nil {
+		return nil, err
+	}
+	record := m.peers.Record()
+	if resp.RecordVersion = record.Version; record.Version > req.RecordVersion {
 		resp.Record = record
 	}
 	return resp, nil

@@ -88,6 +88,10 @@ func (r *Replica) lead(t *tenure, rd round) {
 		}
 		lags = lags || p.State != tracker.StateReplicate || p.Match < last
 		if t.handover != 0 {
+			// Raft says it once, and a replica that is applying a change of replicas ignores it.
+			if id == t.successor && p.Match >= last && rd.sent-t.handover > beatInterval {
+				r.store.send(r.rangeID, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &r.id, To: &id, Term: &r.term})
+			}
 			return
 		}
 		beat := rd.beats[NodeOf(id)]

@@ -27,6 +27,7 @@ func (s *Store) Discard(ctx context.Context, surveyed *peerpb.RangeInfo) error {
 	r.endTenure()
 	r.mu.Unlock()
 	r.destroyed.Store(true)
+	s.discarded[r.rangeID] = r.id
 	s.changeSet(func(byID map[uint64]*Replica) { delete(byID, r.rangeID) })
 	if err := s.erase(r.Descriptor()); err != nil {
 		s.stop(fmt.Errorf("deleting range %d: %w", r.rangeID, err))

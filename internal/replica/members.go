@@ -106,6 +106,10 @@ func (r *Replica) switchReplicas(e *raftpb.Entry, change *raftpb.ConfChangeV2) e
 	r.publish(r.machine.State())
 	if r.tenure != nil {
 		r.tenure.lease.recount(conf.Voters)
+		if len(conf.Voters) == 1 {
+			// Nobody is left to take over, and nobody can be elected without this vote.
+			r.tenure.handover = 0
+		}
 		r.log.Info("replicas changed", "voters", nodes(conf.Voters), "learners", nodes(conf.Learners))
 	}
 	r.observe()

@@ -37,14 +37,15 @@ type Replica struct {
 
 	// mu guards the rest. Stamping a write, listing it as in flight and admitting
 	// a read all happen under it, so no read can miss a write stamped below it.
-	mu      sync.Mutex
-	raft    *raft.RawNode
-	term    uint64
-	commit  uint64
-	tenure  *tenure // nil unless this replica leads
-	promise promise
-	closed  closed
-	electAt time.Duration // on the boot clock
+	mu         sync.Mutex
+	raft       *raft.RawNode
+	term       uint64
+	commit     uint64
+	tenure     *tenure // nil unless this replica leads
+	promise    promise
+	closed     closed
+	electAt    time.Duration // on the boot clock
+	leaderless int           // terms since a leader was known
 
 	scheduled bool
 	appending int           // tasks with the log writer
@@ -54,7 +55,7 @@ type Replica struct {
 }
 
 func newReplica(s *Store, st *peerpb.RangeState) (*Replica, error) {
-	r := &Replica{store: s, rangeID: st.Range.Id, id: ReplicaOn(st.Range, s.Node), log: s.Logger.With("range", st.Range.Id)}
+	r := &Replica{store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
 	// A node that gets a range back starts a new log, as a new replica.
 	r.group = r.rangeID<<32 | r.id>>32
 	return r, r.start(st)
@@ -136,7 +137,11 @@ func (r *Replica) observe() {
 		r.endTenure()
 	}
 	if term != r.term {
-		r.deferElection(electionTime)
+		r.deferElection(electionTime << min(r.leaderless, maxDoublings))
+		r.leaderless++
+	}
+	if status.Lead != 0 {
+		r.leaderless = 0
 	}
 	r.term, r.commit = term, status.GetCommit()
 	if r.leader.Swap(status.Lead) != status.Lead {

@@ -77,7 +77,7 @@ func play(t *testing.T, lead time.Duration, test func(*script)) {
 		s.store, err = Open(cfg)
 		s.check(err)
 		b := s.store.db.NewBatch()
-		s.check(state.Save(b, &peerpb.RangeState{Index: 1, Term: 1, Range: &peerpb.Descriptor{Id: 1, Space: uint32(state.UserSpace), Voters: []uint64{one, two, three}}}))
+		s.check(state.Save(b, &peerpb.RangeState{Index: 1, Term: 1, Range: &peerpb.Descriptor{Id: 1, Space: uint32(state.UserSpace), Generation: 1, Voters: []uint64{one, two, three}}}))
 		s.check(errors.Join(b.Commit(pebble.NoSync), b.Close(), s.store.load()))
 		s.r = s.store.Replica(1)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -352,6 +352,9 @@ func TestALeaderThatBeginsAHandoverNeverServesAgainInItsTerm(t *testing.T) {
 		if !s.sentAny(raftpb.MsgTimeoutNow) {
 			s.Fatal("no handover began")
 		}
+		if time.Sleep(3 * beatInterval); !s.sentAny(raftpb.MsgTimeoutNow) {
+			s.Fatal("a successor that was busy is not told again")
+		}
 		// That message may arrive at any later time, however well node 2 answers now.
 		for range 2 * leaseDuration / beatInterval {
 			s.deliver(two, raftpb.MsgHeartbeatResp, 2, new(raftpb.Message))
@@ -362,6 +365,66 @@ func TestALeaderThatBeginsAHandoverNeverServesAgainInItsTerm(t *testing.T) {
 		}
 		if err := <-done; err == nil || s.r.Leader() != 0 {
 			s.Fatalf("the transfer got %v, and node %d leads", err, s.r.Leader())
+		}
+	})
+}
+
+func TestAnElectionIsWonHoweverSlowlyVotesCome(t *testing.T) {
+	play(t, 0, func(s *script) {
+		const slow = 2 * time.Second
+		for term := uint64(2); s.r.Leader() != 1; term++ {
+			if term > 2+maxDoublings {
+				s.Fatal("no election lasted long enough")
+			}
+			for !s.sentAny(raftpb.MsgPreVote) {
+				time.Sleep(beatInterval)
+			}
+			s.deliver(two, raftpb.MsgPreVoteResp, term, new(raftpb.Message))
+			time.Sleep(slow)
+			s.deliver(two, raftpb.MsgVoteResp, term, new(raftpb.Message))
+		}
+	})
+}
+
+// remove has the leader propose to remove a node, and returns the entry's index.
+func (s *script) remove(node uint64) uint64 {
+	s.check(s.r.ProposeChange(s.r.Descriptor(), Remove, node))
+	synctest.Wait()
+	index, err := s.store.log.Group(s.r.group).LastIndex()
+	s.check(err)
+	return index
+}
+
+func TestALeaderLeftAloneDuringAHandoverServesAgain(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.lead()
+		s.commit(s.remove(3))
+		last, done := s.remove(2), make(chan error)
+		go func() { done <- s.r.Transfer(s.Context(), 2) }()
+		if synctest.Wait(); s.serves() {
+			s.Fatal("no handover began")
+		}
+		s.commit(last)
+		if err := <-done; err == nil || !s.serves() {
+			s.Fatalf("the transfer got %v, and serving is %v", err, s.serves())
+		}
+	})
+}
+
+func TestARemovedReplicaStillVotesAfterARestart(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.check(s.r.machine.ChangeReplicas(2, 1, []uint64{two, three}, nil))
+		s.check(s.store.load())
+		if s.r = s.store.Replica(1); !s.votesFor3(2, "") {
+			s.Fatal("it did not vote")
+		}
+		d := s.r.Descriptor()
+		if s.check(s.store.Discard(s.Context(), &peerpb.RangeInfo{Range: d})); s.store.Replica(1) == nil {
+			s.Fatal("it was deleted before a majority had its removal")
+		}
+		s.check(s.store.Discard(s.Context(), &peerpb.RangeInfo{Range: d, Settled: true}))
+		if _, err := s.r.ReadClosed(&peerpb.Read{Start: []byte("k")}); err == nil || s.store.Replica(1) != nil {
+			s.Fatalf("after its deletion a read got %v", err)
 		}
 	})
 }

@@ -67,8 +67,8 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 	s.installing.Lock()
 	defer s.installing.Unlock()
 	r := s.Replica(st.Range.Id)
-	if r != nil && r.id != ReplicaOn(st.Range, s.Node) {
-		return fmt.Errorf("node %d holds another replica of range %d", s.Node, r.rangeID)
+	if id := ReplicaOn(st.Range, s.Node); r != nil && r.id != id || id <= s.discarded[st.Range.Id] {
+		return fmt.Errorf("node %d holds another replica of range %d, or has deleted that one", s.Node, st.Range.Id)
 	}
 	if r != nil {
 		defer r.resume()

@@ -59,6 +59,9 @@ func (r *Replica) writeSnapshot(to uint64, send func(*peerpb.SnapshotChunk) erro
 		return err
 	}
 	st := states[r.rangeID]
+	if st == nil {
+		return errors.New("the replica was deleted while its snapshot was queued")
+	}
 	chunk, size := &peerpb.SnapshotChunk{State: st, Replica: to}, 0
 	for _, span := range state.Spans(st.Range) {
 		it.SetBounds(span.Lower, span.Upper)

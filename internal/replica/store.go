@@ -73,8 +73,9 @@ type Store struct {
 	applies *rpc.Outbox[task]
 	beatNow chan struct{}
 
-	sending    chan struct{} // a slot for each snapshot that is being sent
-	installing sync.Mutex    // held to install a snapshot, or add or remove a replica
+	sending    chan struct{}     // a slot for each snapshot that is being sent
+	installing sync.Mutex        // held to install a snapshot, or add or remove a replica
+	discarded  map[uint64]uint64 // under it: each range's last deleted replica, which no late snapshot may revive
 	replicas   atomic.Pointer[replicaSet]
 }
 
@@ -87,13 +88,14 @@ type replicaSet struct {
 // Open opens or creates a store. It does nothing until Run.
 func Open(cfg Config) (_ *Store, err error) {
 	s := &Store{
-		Config:  cfg,
-		options: mvcc.Options(cfg.CacheBytes / 2),
-		ready:   rpc.NewOutbox[*Replica](math.MaxInt),
-		appends: rpc.NewOutbox[task](math.MaxInt),
-		applies: rpc.NewOutbox[task](math.MaxInt),
-		beatNow: make(chan struct{}, 1),
-		sending: make(chan struct{}, 2),
+		Config:    cfg,
+		options:   mvcc.Options(cfg.CacheBytes / 2),
+		ready:     rpc.NewOutbox[*Replica](math.MaxInt),
+		appends:   rpc.NewOutbox[task](math.MaxInt),
+		applies:   rpc.NewOutbox[task](math.MaxInt),
+		discarded: map[uint64]uint64{},
+		beatNow:   make(chan struct{}, 1),
+		sending:   make(chan struct{}, 2),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.replicas.Store(&replicaSet{byID: map[uint64]*Replica{}})
@@ -119,7 +121,7 @@ func Open(cfg Config) (_ *Store, err error) {
 func (s *Store) load() error {
 	states, err := state.Load(s.db, false)
 	for _, st := range states {
-		if ReplicaOn(st.Range, s.Node) == 0 { // it had applied its own removal
+		if s.ownID(st.Range) == 0 { // the range has changed again since it was removed
 			err = errors.Join(err, s.erase(st.Range))
 		} else {
 			err = errors.Join(err, s.add(st))
@@ -265,6 +267,14 @@ func raftID(generation, node uint64) uint64 { return generation<<32 | node }
 
 // NodeOf returns the node of a replica, given its Raft ID.
 func NodeOf(raftID uint64) uint64 { return raftID & math.MaxUint32 }
+
+// ownID returns the Raft ID of this node's replica, also if that was just removed, or 0.
+func (s *Store) ownID(d *peerpb.Descriptor) uint64 {
+	if NodeOf(d.Removed) == s.Node {
+		return d.Removed
+	}
+	return ReplicaOn(d, s.Node)
+}
 
 // ReplicaOn returns the Raft ID of a node's replica, or 0.
 func ReplicaOn(d *peerpb.Descriptor, node uint64) uint64 {

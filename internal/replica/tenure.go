@@ -19,6 +19,9 @@ const (
 	electionTime   = 400 * time.Millisecond
 	pollTime       = 50 * time.Millisecond
 	electionJitter = 100 * time.Millisecond
+	// electionTime doubles with each election that fails, since on a slow disk or
+	// network the votes may take longer than that.
+	maxDoublings = 4
 	// transferContext marks the votes that a leader's handover has started.
 	transferContext = "CampaignTransfer"
 )
@@ -35,7 +38,8 @@ type tenure struct {
 	established bool
 	// handover is when one began, or 0. From then on the term serves nothing, since
 	// the successor's votes ignore promises.
-	handover time.Duration
+	handover  time.Duration
+	successor uint64
 
 	flight    flight
 	held      []*write // timed ahead of the clock, earliest first
@@ -158,7 +162,7 @@ func (r *Replica) Transfer(ctx context.Context, node uint64) error {
 		r.store.stop(err)
 		return err
 	}
-	t.handover = r.store.Source.Boot()
+	t.handover, t.successor = r.store.Source.Boot(), target
 	t.dropHeld()
 	r.raft.TransferLeader(target)
 	r.observe()

@@ -73,6 +73,11 @@ func (m *Machine) ChangeReplicas(index, term uint64, voters, learners []uint64) 
 		Id: d.Id, Space: d.Space, Start: d.Start, End: d.End,
 		Generation: d.Generation + 1, Voters: voters, Learners: learners,
 	}
+	for _, id := range slices.Concat(d.Voters, d.Learners) {
+		if !slices.Contains(voters, id) && !slices.Contains(learners, id) {
+			m.state.Range.Removed = id
+		}
+	}
 	return m.commit()
 }
 

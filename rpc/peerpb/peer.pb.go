@@ -1029,6 +1029,8 @@ type ProbeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of the cluster's record that the sender holds.
 	RecordVersion uint64 `protobuf:"varint,1,opt,name=record_version,json=recordVersion,proto3" json:"record_version,omitempty"`
+	// Only if the receiver's was older. It may know none of the present members.
+	Record        *ClusterRecord `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1070,12 +1072,20 @@ func (x *ProbeRequest) GetRecordVersion() uint64 {
 	return 0
 }
 
+func (x *ProbeRequest) GetRecord() *ClusterRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 type ProbeResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	WallNanos int64                  `protobuf:"varint,1,opt,name=wall_nanos,json=wallNanos,proto3" json:"wall_nanos,omitempty"`
 	Status    *kvpb.NodeStatus       `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	// Only if it is newer than the sender's.
 	Record        *ClusterRecord `protobuf:"bytes,3,opt,name=record,proto3" json:"record,omitempty"`
+	RecordVersion uint64         `protobuf:"varint,4,opt,name=record_version,json=recordVersion,proto3" json:"record_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1129,6 +1139,13 @@ func (x *ProbeResponse) GetRecord() *ClusterRecord {
 		return x.Record
 	}
 	return nil
+}
+
+func (x *ProbeResponse) GetRecordVersion() uint64 {
+	if x != nil {
+		return x.RecordVersion
+	}
+	return 0
 }
 
 type HelloResponse struct {
@@ -1391,14 +1408,16 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\x04R\x06leader\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x18\n" +
-	"\asettled\x18\x05 \x01(\bR\asettled\"5\n" +
+	"\asettled\x18\x05 \x01(\bR\asettled\"n\n" +
 	"\fProbeRequest\x12%\n" +
-	"\x0erecord_version\x18\x01 \x01(\x04R\rrecordVersion\"\x98\x01\n" +
+	"\x0erecord_version\x18\x01 \x01(\x04R\rrecordVersion\x127\n" +
+	"\x06record\x18\x02 \x01(\v2\x1f.tidemark.peer.v1.ClusterRecordR\x06record\"\xbf\x01\n" +
 	"\rProbeResponse\x12\x1d\n" +
 	"\n" +
 	"wall_nanos\x18\x01 \x01(\x03R\twallNanos\x12/\n" +
 	"\x06status\x18\x02 \x01(\v2\x17.tidemark.v1.NodeStatusR\x06status\x127\n" +
-	"\x06record\x18\x03 \x01(\v2\x1f.tidemark.peer.v1.ClusterRecordR\x06record\"\xc4\x01\n" +
+	"\x06record\x18\x03 \x01(\v2\x1f.tidemark.peer.v1.ClusterRecordR\x06record\x12%\n" +
+	"\x0erecord_version\x18\x04 \x01(\x04R\rrecordVersion\"\xc4\x01\n" +
 	"\rHelloResponse\x12,\n" +
 	"\x04self\x18\x01 \x01(\v2\x18.tidemark.peer.v1.MemberR\x04self\x12\x1d\n" +
 	"\n" +
@@ -1464,8 +1483,8 @@ var file_peerpb_peer_proto_goTypes = []any{
 	(*kvpb.Version)(nil),    // 22: tidemark.v1.Version
 	(*kvpb.Retry)(nil),      // 23: tidemark.v1.Retry
 	(*Descriptor)(nil),      // 24: tidemark.peer.v1.Descriptor
-	(*kvpb.NodeStatus)(nil), // 25: tidemark.v1.NodeStatus
-	(*ClusterRecord)(nil),   // 26: tidemark.peer.v1.ClusterRecord
+	(*ClusterRecord)(nil),   // 25: tidemark.peer.v1.ClusterRecord
+	(*kvpb.NodeStatus)(nil), // 26: tidemark.v1.NodeStatus
 	(*Member)(nil),          // 27: tidemark.peer.v1.Member
 	(*kvpb.Frame)(nil),      // 28: tidemark.v1.Frame
 }
@@ -1486,30 +1505,31 @@ var file_peerpb_peer_proto_depIdxs = []int32{
 	11, // 13: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
 	23, // 14: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
 	24, // 15: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	25, // 16: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	26, // 17: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	27, // 18: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
-	2,  // 19: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	28, // 20: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
-	6,  // 21: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
-	13, // 22: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
-	1,  // 23: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
-	16, // 24: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	17, // 25: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
-	27, // 26: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
-	1,  // 27: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	28, // 28: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
-	1,  // 29: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
-	14, // 30: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
-	15, // 31: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
-	1,  // 32: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
-	1,  // 33: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	26, // 34: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
-	27, // [27:35] is the sub-list for method output_type
-	19, // [19:27] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	25, // 16: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
+	26, // 17: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	25, // 18: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	27, // 19: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	2,  // 20: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
+	28, // 21: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	6,  // 22: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
+	13, // 23: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
+	1,  // 24: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
+	16, // 25: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
+	17, // 26: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	27, // 27: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	1,  // 28: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
+	28, // 29: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	1,  // 30: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
+	14, // 31: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
+	15, // 32: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
+	1,  // 33: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
+	1,  // 34: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
+	25, // 35: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	28, // [28:36] is the sub-list for method output_type
+	20, // [20:28] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_peer_proto_init() }

@@ -413,8 +413,11 @@ type Descriptor struct {
 	// Rises with each change.
 	Generation uint64 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
 	// Raft IDs: the generation that added the replica, then 32 bits of node ID.
-	Voters        []uint64 `protobuf:"varint,6,rep,packed,name=voters,proto3" json:"voters,omitempty"`
-	Learners      []uint64 `protobuf:"varint,7,rep,packed,name=learners,proto3" json:"learners,omitempty"`
+	Voters   []uint64 `protobuf:"varint,6,rep,packed,name=voters,proto3" json:"voters,omitempty"`
+	Learners []uint64 `protobuf:"varint,7,rep,packed,name=learners,proto3" json:"learners,omitempty"`
+	// The replica that the latest change removed, if any. It goes on voting until
+	// it is deleted, since the others may not know yet that the change is committed.
+	Removed       uint64 `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +499,13 @@ func (x *Descriptor) GetLearners() []uint64 {
 		return x.Learners
 	}
 	return nil
+}
+
+func (x *Descriptor) GetRemoved() uint64 {
+	if x != nil {
+		return x.Removed
+	}
+	return 0
 }
 
 // Written in the same batch as the effects of each log entry.
@@ -1023,7 +1033,7 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\aleaving\x18\x06 \x01(\bR\aleaving\"2\n" +
 	"\bTokenKey\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\fR\x06secret\"\xae\x01\n" +
+	"\x06secret\x18\x02 \x01(\fR\x06secret\"\xc8\x01\n" +
 	"\n" +
 	"Descriptor\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
@@ -1034,7 +1044,8 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"generation\x18\x05 \x01(\x04R\n" +
 	"generation\x12\x16\n" +
 	"\x06voters\x18\x06 \x03(\x04R\x06voters\x12\x1a\n" +
-	"\blearners\x18\a \x03(\x04R\blearners\"\x98\x01\n" +
+	"\blearners\x18\a \x03(\x04R\blearners\x12\x18\n" +
+	"\aremoved\x18\b \x01(\x04R\aremoved\"\x98\x01\n" +
 	"\n" +
 	"RangeState\x122\n" +
 	"\x05range\x18\x01 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x14\n" +
