@@ -41,9 +41,10 @@ func Options(cacheBytes int64) *pebble.Options {
 	// mostly move keys.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		return pebble.ValueSeparationPolicy{
-			Enabled:               true,
-			MinimumSize:           200,
-			MaxBlobReferenceDepth: 10,
+			Enabled:     true,
+			MinimumSize: 200,
+			// Past this a compaction copies values again, to keep scans local.
+			MaxBlobReferenceDepth: 100,
 			RewriteMinimumAge:     5 * time.Minute,
 			TargetGarbageRatio:    0.2,
 		}
