@@ -294,7 +294,9 @@ func TestAcknowledgedBeatsKeepALeaderWhoseEntriesAreSlow(t *testing.T) {
 func TestNothingIsServedOrClosedAboveTheBound(t *testing.T) {
 	play(t, 0, func(s *script) {
 		s.lead()
-		bound := s.r.tenure.lease.majority.bound
+		beat := s.nextBeat()
+		s.ack(beat)
+		bound := hlc.Timestamp(beat.Bound)
 		time.Sleep(leaseDuration / 2)
 		_, err := s.store.Clock.Update(bound) // a message from a fast clock
 		if s.check(err); s.serves() {
