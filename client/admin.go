@@ -35,6 +35,21 @@ func (c *Client) Transfer(ctx context.Context, key, node string) (*kvpb.Transfer
 	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Transfer, &kvpb.TransferRequest{Key: []byte(key), Node: node})
 }
 
+// Split makes key the first of a range. It is safe to repeat.
+func (c *Client) Split(ctx context.Context, key string) (*kvpb.SplitResponse, error) {
+	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Split, &kvpb.SplitRequest{Key: []byte(key)})
+}
+
+// Verify returns the checksums of one range's replicas, taken at the same log index.
+func (c *Client) Verify(ctx context.Context, which *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
+	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Verify, which)
+}
+
+// Configure changes the cluster's settings that are given, and returns them all.
+func (c *Client) Configure(ctx context.Context, given *kvpb.Settings) (*kvpb.Settings, error) {
+	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Configure, given)
+}
+
 // Decommission starts emptying node, a name or a decimal ID, which then leaves the
 // cluster. It does not wait: repeat it with the ID that it returns, until done. It
 // fails with [ErrConditionFailed] if the other members would have no majority.

@@ -15,12 +15,16 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrConditionFailed means that nothing was written. Read again, and decide anew.
 	ErrConditionFailed = errors.New("condition failed")
+	// ErrConflict means that something that a transaction read has changed, and that
+	// nothing was written. [Client.Txn] and [Client.View] run it again by themselves.
+	ErrConflict = errors.New("conflict")
 	// ErrUnavailable means that nothing was written, and that it is safe to try again.
 	ErrUnavailable = errors.New("unavailable")
 	// ErrUnknownOutcome means that the write may or may not have happened. Repeat
 	// it only if it had a [RequestID], or if doing it twice is harmless.
 	ErrUnknownOutcome = errors.New("outcome unknown")
-	// ErrTimestampRefused means that the timestamp is collected, in the past or too far ahead.
+	// ErrTimestampRefused means that the timestamp is collected, in the past or too far
+	// ahead, or that a transaction has taken too long.
 	ErrTimestampRefused = errors.New("timestamp refused")
 	// ErrBadToken means that a session token was altered, cut short or issued by
 	// another cluster. See [Session.Reset].
@@ -35,6 +39,7 @@ var (
 var reasons = map[kvpb.Error_Code]error{
 	kvpb.Error_INVALID:           ErrInvalid,
 	kvpb.Error_CONDITION_FAILED:  ErrConditionFailed,
+	kvpb.Error_CONFLICT:          ErrConflict,
 	kvpb.Error_UNAVAILABLE:       ErrUnavailable,
 	kvpb.Error_OUTCOME_UNKNOWN:   ErrUnknownOutcome,
 	kvpb.Error_TIMESTAMP_REFUSED: ErrTimestampRefused,

@@ -55,7 +55,9 @@ var optionNames = [...]string{
 	"From", "To", "PageTimeout", "Info", "Backfill", "IfAbsent", "IfVersion", "RequestID",
 }
 
-func (k kinds) name() string { return optionNames[bits.TrailingZeros32(uint32(k))] }
+func (k kinds) index() int { return bits.TrailingZeros32(uint32(k)) }
+
+func (k kinds) name() string { return optionNames[k.index()] }
 
 func flag(kind kinds) Option { return Option{kind: kind, number: 1} }
 
@@ -128,15 +130,19 @@ type settings struct {
 	requestID string
 	session   *Session
 	info      *ReadInfo
+	view      *View // the call is one of its
 }
 
 func (s *settings) has(oneOf kinds) bool { return s.given&oneOf != 0 }
 
-func (s *settings) number(kind kinds) uint64 { return s.numbers[bits.TrailingZeros32(uint32(kind))] }
+func (s *settings) number(kind kinds) uint64 { return s.numbers[kind.index()] }
 
 // gather checks the options of a method, and returns them.
 func (c *Client) gather(method string, allowed kinds, options []Option) (settings, error) {
-	s := settings{session: &c.session}
+	return settings{session: &c.session}.with(method, allowed, options)
+}
+
+func (s settings) with(method string, allowed kinds, options []Option) (settings, error) {
 	for _, o := range options {
 		switch {
 		case o.kind == 0:
@@ -156,7 +162,7 @@ func (c *Client) gather(method string, allowed kinds, options []Option) (setting
 		case optInfo:
 			s.info = o.info
 		default:
-			s.numbers[bits.TrailingZeros32(uint32(o.kind))] = o.number
+			s.numbers[o.kind.index()] = o.number
 		}
 	}
 	return s, nil

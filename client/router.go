@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,7 +21,7 @@ type router struct {
 	cluster   cluster
 	endpoints []*node
 	turn      atomic.Uint64           // the endpoint in use, modulo their number
-	routes    atomic.Pointer[[]route] // disjoint; replaced whole
+	routes    atomic.Pointer[[]route] // disjoint and in order; replaced whole
 	closed    atomic.Bool
 
 	mu    sync.Mutex // guards nodes, and changes to routes and closed
@@ -29,8 +30,8 @@ type router struct {
 
 // route names the leader of a span. It is a hint: any node takes any call.
 type route struct {
-	start, end []byte
-	leader     *node
+	span   *kvpb.Span
+	leader *node
 }
 
 func newRouter(cfg Config) (*router, error) {
@@ -85,12 +86,20 @@ func (r *router) nearest() *node {
 
 // leader returns the node that leads key, if that is known and works.
 func (r *router) leader(key []byte) *node {
-	for _, rt := range *r.routes.Load() {
-		if kvpb.Holds(rt.start, rt.end, key) && rt.leader.working() {
-			return rt.leader
-		}
+	if rt := r.route(key); rt != nil && rt.leader.working() {
+		return rt.leader
 	}
 	return r.current()
+}
+
+// route returns the route that holds key, or nil.
+func (r *router) route(key []byte) *route {
+	routes := *r.routes.Load()
+	i := sort.Search(len(routes), func(i int) bool { return bytes.Compare(routes[i].span.Start, key) > 0 })
+	if i == 0 || !routes[i-1].span.Holds(key) {
+		return nil
+	}
+	return &routes[i-1]
 }
 
 // failed turns later attempts away from n. However many callers report the same
@@ -110,9 +119,7 @@ func (r *router) failed(n *node) {
 // learn takes in a node's hint of where a call should have gone.
 func (r *router) learn(hint *kvpb.Route) {
 	start, end := hint.Span.GetStart(), hint.Span.GetEnd()
-	if r.config.OnlyEndpoints || slices.ContainsFunc(*r.routes.Load(), func(rt route) bool {
-		return rt.leader.conn.Address() == hint.Address && bytes.Equal(rt.start, start) && bytes.Equal(rt.end, end)
-	}) {
+	if rt := r.route(start); r.config.OnlyEndpoints || rt != nil && rt.leader.conn.Address() == hint.Address && bytes.Equal(rt.span.End, end) {
 		return
 	}
 	r.mu.Lock()
@@ -132,12 +139,11 @@ func (r *router) learn(hint *kvpb.Route) {
 	if n.conn.GetState() != connectivity.Ready {
 		n.suspect.Store(true) // it may be out of our reach, and no call should wait to see
 	}
-	r.replaceRoutes(func(rt route) bool {
-		return kvpb.Holds(start, end, rt.start) || kvpb.Holds(rt.start, rt.end, start)
-	}, route{bytes.Clone(start), bytes.Clone(end), n})
+	r.replaceRoutes(func(rt route) bool { return rt.span.Overlaps(hint.Span) }, route{&kvpb.Span{Start: bytes.Clone(start), End: bytes.Clone(end)}, n})
 }
 
 func (r *router) replaceRoutes(drop func(route) bool, add ...route) {
 	routes := append(slices.DeleteFunc(slices.Clone(*r.routes.Load()), drop), add...)
+	slices.SortFunc(routes, func(a, b route) int { return bytes.Compare(a.span.Start, b.span.Start) })
 	r.routes.Store(&routes)
 }

@@ -30,16 +30,20 @@ func (c *Client) Scan(ctx context.Context, span Span, options ...ReadOption) ite
 	return func(yield func(Item, error) bool) {
 		s, err := c.gather("Scan", anyRead|optLimit|optReverse|optKeysOnly|optPageTimeout, options)
 		if err == nil {
-			scan := s.scanRequest(span)
-			p := pager{exchange{req: kvpb.Request{Scan: scan}}, scan.Span.Start, &scan.Cursor, &scan.Limit}
-			err = c.pages(ctx, &s, &p, func(v *kvpb.Version, info *ReadInfo) bool {
-				return yield(Item{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), *info}, nil)
-			})
+			err = c.scan(ctx, &s, span, func(item Item) bool { return yield(item, nil) })
 		}
 		if err != nil {
 			yield(Item{}, err)
 		}
 	}
+}
+
+func (c *Client) scan(ctx context.Context, s *settings, span Span, visit func(Item) bool) error {
+	scan := s.scanRequest(span)
+	p := pager{exchange{req: kvpb.Request{Scan: scan}}, scan.Span.Start, &scan.Cursor, &scan.Limit}
+	return c.pages(ctx, s, &p, func(v *kvpb.Version, info *ReadInfo) bool {
+		return visit(Item{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), *info})
+	})
 }
 
 // History yields the versions of span's keys as [Client.Scan] does its items: by
@@ -74,7 +78,7 @@ func (c *Client) Count(ctx context.Context, span Span, options ...ReadOption) (c
 		return 0, first, err
 	}
 	scan := s.scanRequest(span)
-	scan.CountOnly = true
+	scan.CountOnly, scan.StopAtLimit = true, false
 	p, limit := pager{exchange: exchange{req: kvpb.Request{Scan: scan}}, start: scan.Span.Start}, cmp.Or(scan.Limit, math.MaxUint64)
 	for {
 		scan.Limit = min(limit-count, countPage)
@@ -95,7 +99,7 @@ func (c *Client) Count(ctx context.Context, span Span, options ...ReadOption) (c
 func (s *settings) scanRequest(span Span) *kvpb.ScanRequest {
 	return &kvpb.ScanRequest{
 		Span: span.proto(), Options: s.readOptions(new(kvpb.ReadOptions)),
-		Limit: s.number(optLimit), Reverse: s.has(optReverse), KeysOnly: s.has(optKeysOnly),
+		Limit: s.number(optLimit), Reverse: s.has(optReverse), KeysOnly: s.has(optKeysOnly), StopAtLimit: true,
 	}
 }
 
@@ -142,6 +146,10 @@ func (c *Client) nextPage(ctx context.Context, s *settings, p *pager) (page, err
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(s.number(optPageTimeout)))
 		defer cancel()
+	}
+	if s.view != nil {
+		err := s.view.read(ctx, p.start, &p.exchange, &p.req.Scan.Transaction)
+		return p.resp.Scan, err
 	}
 	err := c.read(ctx, s, p.start, &p.exchange)
 	if p.req.Scan != nil {

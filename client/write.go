@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -62,7 +63,8 @@ func (c *Client) Delete(ctx context.Context, key string, options ...WriteOption)
 	return c.write(ctx, &s, w.req.Delete.Key, w)
 }
 
-// DeleteSpan removes the values of span's keys, in atomic steps of up to 100,000.
+// DeleteSpan removes the values of span's keys: atomically, unless one range has more
+// than 100,000 of them.
 func (c *Client) DeleteSpan(ctx context.Context, span Span, options ...WriteOption) (WriteResult, error) {
 	s, err := c.gather("DeleteSpan", anyWrite, options)
 	if err != nil {
@@ -96,11 +98,60 @@ func (c *Client) Import(ctx context.Context, versions []Version, options ...Writ
 		return WriteResult{}, invalid("the import is empty")
 	}
 	w := new(write)
-	w.req.Import = &kvpb.ImportRequest{Versions: make([]*kvpb.Version, len(versions)), Backfill: s.has(optBackfill), Options: &w.options}
-	for i, v := range versions {
-		w.req.Import.Versions[i] = &kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted}
-	}
+	w.req.Import = &kvpb.ImportRequest{Versions: versionsProto(versions), Backfill: s.has(optBackfill), Options: &w.options}
 	return c.write(ctx, &s, w.req.Import.Versions[0].Key, w)
+}
+
+// Condition is something that must hold of a key.
+type Condition struct{ proto *kvpb.Condition }
+
+// Absent holds if key has no value.
+func Absent(key string) Condition { return Condition{&kvpb.Condition{Key: []byte(key), Absent: true}} }
+
+// HasVersion holds if key's value has the timestamp ts.
+func HasVersion(key string, ts hlc.Timestamp) Condition {
+	return Condition{&kvpb.Condition{Key: []byte(key), Version: uint64(ts)}}
+}
+
+// HasValue holds if key has this value.
+func HasValue(key string, value []byte) Condition {
+	return Condition{&kvpb.Condition{Key: []byte(key), Value: append([]byte{}, value...)}}
+}
+
+// WriteIf makes all the writes if all the conditions hold, in one call. Otherwise
+// it makes none, and fails with [ErrConditionFailed].
+func (c *Client) WriteIf(ctx context.Context, conditions []Condition, writes []Version, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("WriteIf", anyWrite, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	commit := &kvpb.CommitRequest{Writes: versionsProto(writes)}
+	for _, condition := range conditions {
+		commit.Conditions = append(commit.Conditions, cmp.Or(condition.proto, new(kvpb.Condition)))
+	}
+	return c.commit(ctx, &s, commit)
+}
+
+func (c *Client) commit(ctx context.Context, s *settings, commit *kvpb.CommitRequest) (WriteResult, error) {
+	w := new(write)
+	w.req.Commit, commit.Options = commit, &w.options
+	var key []byte
+	if len(commit.Writes) > 0 {
+		key = commit.Writes[0].Key
+	}
+	return c.write(ctx, s, key, w)
+}
+
+func versionsProto(versions []Version) []*kvpb.Version {
+	converted := make([]*kvpb.Version, len(versions))
+	for i, v := range versions {
+		converted[i] = v.proto()
+	}
+	return converted
+}
+
+func (v Version) proto() *kvpb.Version {
+	return &kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted}
 }
 
 // write is an exchange whose request points at options.

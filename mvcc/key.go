@@ -71,3 +71,6 @@ func userKey(prefix []byte) []byte {
 func timestampOf(engineKey []byte) hlc.Timestamp {
 	return hlc.Timestamp(^binary.BigEndian.Uint64(engineKey[len(engineKey)-suffixLen:]))
 }
+
+// KeyOf returns the user key inside an engine key.
+func KeyOf(engineKey []byte) []byte { return userKey(engineKey[:split(engineKey)]) }

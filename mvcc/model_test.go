@@ -53,7 +53,7 @@ func (m model) get(key string, view View) (outcome string, failed bool) {
 			return "", false
 		case born <= view.Timestamp:
 			return show(v), false
-		case view.Current && born <= view.Limit && v.Local <= cmp.Or(view.Observed, hlc.Max):
+		case view.Current && born <= view.Limit && (v.Backfill || v.Local <= cmp.Or(view.Observed, hlc.Max)):
 			return showUncertain(&ReadWithinUncertaintyInterval{v.Key, view.Timestamp, born, view.Limit, view.Observed}), true
 		}
 	}

@@ -33,8 +33,7 @@ type Reader struct {
 
 // NewReader returns a Reader of the present state of r.
 func NewReader(r pebble.Reader) (*Reader, error) {
-	// Most data is in L6, and reads of missing keys are common.
-	it, err := r.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	it, err := r.NewIter(iterOptions())
 	if err != nil {
 		return nil, fmt.Errorf("mvcc: open iterator: %w", err)
 	}
@@ -42,6 +41,12 @@ func NewReader(r pebble.Reader) (*Reader, error) {
 	reader.prefix = reader.buf[:0]
 	return reader, nil
 }
+
+// Most data is in L6, and reads of missing keys are common.
+func iterOptions() *pebble.IterOptions { return &pebble.IterOptions{UseL6Filters: true} }
+
+// Refresh lets the Reader of a batch see what has been added to that since.
+func (r *Reader) Refresh() { r.it.SetOptions(iterOptions()) }
 
 // Close releases the iterator.
 func (r *Reader) Close() error {

@@ -17,7 +17,8 @@ type View struct {
 	Limit hlc.Timestamp
 	// Observed is a reading of the writer's clock, taken after the read began.
 	// A version whose Local is above it was certainly written later, so is not
-	// uncertain. Zero means no observation, which rules out nothing.
+	// uncertain, unless it is a backfill, whose Local may come from another clock.
+	// Zero means no observation, which rules out nothing.
 	Observed hlc.Timestamp
 	// Current marks a read of the present, for which a backfill exists only
 	// from its Local stamp on. Otherwise the read is of a given time: it sees
@@ -73,7 +74,7 @@ func (v View) judge(ver *Version) visibility {
 	switch birth := v.birth(ver); {
 	case birth <= v.Timestamp:
 		return visible
-	case birth <= v.ceiling() && (v.Observed == 0 || ver.Local <= v.Observed):
+	case birth <= v.ceiling() && (v.Observed == 0 || ver.Local <= v.Observed || ver.Backfill):
 		return uncertain
 	default:
 		return hidden

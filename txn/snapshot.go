@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
 // Snapshot is the moment that a read sees.
@@ -18,13 +19,7 @@ type Snapshot struct {
 	// that were made after that time.
 	Current bool
 	// Retries lists the versions that made Timestamp move.
-	Retries []Retry
-}
-
-// Retry is one move of a snapshot.
-type Retry struct {
-	Key              []byte
-	Version, MovedTo hlc.Timestamp
+	Retries []*kvpb.Retry
 }
 
 // Begin returns the snapshot of a current read that begins at now.
@@ -35,9 +30,9 @@ func Begin(now hlc.Timestamp, maxOffset time.Duration) Snapshot {
 // Uncertain reports whether a version above the timestamp can matter.
 func (s *Snapshot) Uncertain() bool { return s.Limit > s.Timestamp }
 
-// Reach returns the highest timestamp that a read can move to, given the
-// leader's clock. The leader's lease must cover it, and every write on the
-// read's keys that is stamped at or below it must be applied first.
+// Reach returns how far a read must look, given the leader's clock. The leader's
+// lease must cover it, and every write on the read's keys that is stamped or
+// prepared at or below it must be applied first.
 func (s *Snapshot) Reach(observed hlc.Timestamp) hlc.Timestamp {
 	if s.Uncertain() {
 		return max(s.Timestamp, observed)
@@ -52,21 +47,23 @@ func (s *Snapshot) Settle(observed hlc.Timestamp) {
 	s.Timestamp, s.Limit = s.Reach(observed), 0
 }
 
-// Read runs read, on a leader whose clock was observed after the snapshot began,
-// until it meets no uncertain version. It never returns
-// [mvcc.ReadWithinUncertaintyInterval].
-func (s *Snapshot) Read(observed hlc.Timestamp, read func(mvcc.View) error) error {
-	for {
-		err := read(mvcc.View{Timestamp: s.Timestamp, Limit: s.Limit, Observed: observed, Current: s.Current})
-		if err == nil {
-			return nil
-		}
-		uncertain, ok := errors.AsType[*mvcc.ReadWithinUncertaintyInterval](err)
-		if !ok {
-			return err
-		}
-		// The version is above the old timestamp and within the limit, so this ends.
-		s.Timestamp = max(uncertain.Version, observed)
-		s.Retries = append(s.Retries, Retry{Key: uncertain.Key, Version: uncertain.Version, MovedTo: s.Timestamp})
+// View returns what the snapshot sees on a leader whose clock was observed after
+// the snapshot began.
+func (s *Snapshot) View(observed hlc.Timestamp) mvcc.View {
+	return mvcc.View{Timestamp: s.Timestamp, Limit: s.Limit, Observed: observed, Current: s.Current}
+}
+
+// Retry reports whether a read's error is [mvcc.ReadWithinUncertaintyInterval], and
+// if so moves the snapshot for the next try. The version is above the old timestamp
+// and within the limit, so the retries end.
+func (s *Snapshot) Retry(err error, observed hlc.Timestamp) bool {
+	if err == nil {
+		return false
 	}
+	uncertain, ok := errors.AsType[*mvcc.ReadWithinUncertaintyInterval](err)
+	if ok {
+		s.Timestamp = max(uncertain.Version, observed)
+		s.Retries = append(s.Retries, &kvpb.Retry{Key: uncertain.Key, Version: uint64(uncertain.Version), MovedTo: uint64(s.Timestamp)})
+	}
+	return ok
 }

@@ -49,10 +49,9 @@ func TestRead(t *testing.T) {
 		}
 		var found version
 		s := txn.Snapshot{Timestamp: 1000, Limit: tc.limit, Current: true}
-		err = s.Read(observed, func(view mvcc.View) (err error) {
-			found, _, err = data.Get('u', []byte("k"), view)
-			return err
-		})
+		for again := true; again; again = s.Retry(err, observed) {
+			found, _, err = data.Get('u', []byte("k"), s.View(observed))
+		}
 		got := fmt.Sprintf("%d %d %d", found.Timestamp, s.Timestamp, len(s.Retries))
 		if err := errors.Join(err, data.Close(), batch.Close(), db.Close()); err != nil || got != tc.want || s.Limit != tc.limit {
 			t.Errorf("%s: got %s with the limit %d, %v; want %s", name, got, s.Limit, err, tc.want)

@@ -60,6 +60,7 @@ func classify(err error) (code string, exit int) {
 		{client.ErrBadToken, "bad_token", 2},
 		{client.ErrNotFound, "not_found", 3},
 		{client.ErrConditionFailed, "condition_failed", 4},
+		{client.ErrConflict, "conflict", 4},
 		{client.ErrUnavailable, "unavailable", 5},
 		{client.ErrTimestampRefused, "timestamp_refused", 7},
 		{client.ErrWrongCluster, "wrong_cluster", 1},

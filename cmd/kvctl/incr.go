@@ -35,11 +35,9 @@ func (a *app) incr(ctx context.Context, f incrFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	delta := int64(1)
-	if len(args) == 2 {
-		if delta, err = strconv.ParseInt(args[1], 10, 64); err != nil {
-			return usage("N must be a whole number that fits in 64 bits, and %s is not", quote(args[1]))
-		}
+	delta, err := parseDelta(args[1:])
+	if err != nil {
+		return err
 	}
 	result, err := a.write(ctx, f.write, 0, func(ctx context.Context) (client.WriteResult, error) {
 		return a.client.Increment(ctx, key, delta, f.write.options()...)
@@ -53,4 +51,16 @@ func (a *app) incr(ctx context.Context, f incrFlags, args []string) error {
 		writeResultJSON
 		Value string `json:"value"`
 	}{newWriteResultJSON(result), value}, value)
+}
+
+// parseDelta reads the optional operand N.
+func parseDelta(args []string) (int64, error) {
+	if len(args) == 0 {
+		return 1, nil
+	}
+	delta, err := strconv.ParseInt(args[0], 10, 64)
+	if err != nil {
+		return 0, usage("N must be a whole number that fits in 64 bits, and %s is not", quote(args[0]))
+	}
+	return delta, nil
 }

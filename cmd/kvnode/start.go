@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"math"
 	"runtime"
@@ -22,8 +23,8 @@ const (
 )
 
 func startCommand() *cobra.Command {
-	cfg := node.Config{Version: cli.Version()}
-	var onViolation, cache string
+	cfg := node.Config{Version: cli.Version(), CacheBytes: node.DefaultCacheBytes, RangeBytes: node.DefaultRangeBytes, SnapshotRate: node.DefaultSnapshotRate}
+	var onViolation string
 	var level slog.Level
 	cmd := &cobra.Command{
 		Use:   "start",
@@ -45,11 +46,6 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 			if cfg.ReplaceAfter < time.Second {
 				return kvpb.Invalid("--replace-after is %v, but must be at least 1s", cfg.ReplaceAfter)
 			}
-			size, err := humanize.ParseBytes(cache)
-			if err != nil || size < 1<<20 || size > math.MaxInt64/4 {
-				return kvpb.Invalid("--cache is %q, but must be a size of at least 1MiB, such as 512MiB or 4GB", cache)
-			}
-			cfg.CacheBytes = int64(size)
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			n, err := node.New(cfg)
 			if err != nil {
@@ -68,13 +64,30 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 	f.StringVar(&cfg.Name, "name", "", "the node's `name` (default: n and its ID)")
 	f.StringSliceVar(&cfg.Join, "join", nil, "gRPC `addresses` of the cluster's nodes; its own may be among them")
 	f.DurationVar(&cfg.MaxOffset, "max-offset", 0, "how far apart clocks may be, fixed at founding (default: the cluster's, or 500ms)")
-	f.DurationVar(&cfg.ReplaceAfter, "replace-after", node.DefaultReplaceAfter, "how long a node may be away before its replicas move to a spare one")
+	f.DurationVar(&cfg.ReplaceAfter, "replace-after", node.DefaultReplaceAfter, "how long a node may be away before its replicas move elsewhere")
 	f.StringVar(&onViolation, "on-clock-violation", "wait", "with a bad clock, `wait` out of service, or exit")
 	f.StringVar(&cfg.Certs, "certs", "", "the `directory` with ca.crt, node.crt and node.key; turns on mutual TLS")
 	f.BoolVar(&cfg.Insecure, "insecure", false, "listen beyond loopback without certificates, trusting anyone who can connect")
-	f.StringVar(&cache, "cache", humanize.IBytes(node.DefaultCacheBytes), "the `size` of the caches of blocks and newest values")
+	f.Var((*size)(&cfg.CacheBytes), "cache", "the size of the caches of blocks and newest values")
+	f.Var((*size)(&cfg.RangeBytes), "range-size", "split a range that is larger than this")
+	f.Var((*size)(&cfg.SnapshotRate), "snapshot-rate", "send at most this much a second as copies of ranges")
 	f.DurationVar(&cfg.ClockSkew, "clock-skew", 0, "shift the wall clock that the node sees, for tests")
 	f.BoolVar(&cfg.AllowFaults, "allow-faults", false, `turn on "kvctl debug"`)
 	f.TextVar(&level, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
 	return cmd
+}
+
+// size is the value of a flag that takes a number of bytes.
+type size int64
+
+func (s *size) String() string { return humanize.IBytes(uint64(*s)) }
+func (s *size) Type() string   { return "SIZE" }
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n < 1<<20 || n > math.MaxInt64/4 {
+		return errors.New("it must be a size of at least 1MiB, such as 512MiB or 4GB")
+	}
+	*s = size(n)
+	return nil
 }

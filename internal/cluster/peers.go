@@ -197,9 +197,14 @@ func (p *Peers) Call(ctx context.Context, node uint64, req *peerpb.RangeRequest)
 	return resp, err
 }
 
+// callAllTimeout is how long a frozen node can hold up a call to every node.
+const callAllTimeout = 250 * time.Millisecond
+
 // CallAll sends a request to each member in service, and returns the answers that
-// come before ctx ends. Each answer moves this node's clock past its sender's.
+// come in time. Each answer moves this node's clock past its sender's.
 func (p *Peers) CallAll(ctx context.Context, req *peerpb.RangeRequest) (answers []*peerpb.RangeResponse) {
+	ctx, cancel := context.WithTimeout(ctx, callAllTimeout)
+	defer cancel()
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for _, node := range p.InService() {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"slices"
@@ -20,8 +21,29 @@ const (
 	keptTokenKeys = 16
 )
 
-// RecordKey is the record's key in the system range.
-var RecordKey = []byte("cluster")
+// The keys of the system range.
+var (
+	// RecordKey holds the cluster's record.
+	RecordKey = []byte("cluster")
+	// SplitsKey counts the IDs that have been given to new ranges.
+	SplitsKey = []byte("splits")
+)
+
+// Settings returns the cluster's, with the defaults filled in.
+func Settings(record *peerpb.ClusterRecord) *kvpb.Settings {
+	return &kvpb.Settings{Replicas: cmp.Or(record.Settings.GetReplicas(), 3)}
+}
+
+// Configure changes the settings that are given.
+func Configure(record *peerpb.ClusterRecord, given *kvpb.Settings) error {
+	if n := given.Replicas; n != 0 && n != 3 && n != 5 {
+		return kvpb.Invalid("a range can have 3 or 5 replicas, not %d", n)
+	}
+	if given.SizeVT() > 0 {
+		proto.Merge(record, &peerpb.ClusterRecord{Settings: given})
+	}
+	return nil
+}
 
 func newRecord(founder *peerpb.Member, maxOffset time.Duration) *peerpb.ClusterRecord {
 	record := &peerpb.ClusterRecord{

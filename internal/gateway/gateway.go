@@ -5,9 +5,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/cluster"
@@ -31,8 +34,8 @@ const (
 	// Patient outlasts an election, for a plain gRPC client.
 	Patient = Patience(5 * time.Second)
 
-	// peerTimeout is how long a frozen node can hold up a call that asks every node.
-	peerTimeout = 250 * time.Millisecond
+	// fanOut bounds the reads that one call has under way.
+	fanOut = 32
 )
 
 // Gateway is one node's.
@@ -43,11 +46,15 @@ type Gateway struct {
 	clock   *hlc.Clock
 	tickets rpc.Tickets
 	keys    keyrings
+	life    context.Context
+	later   *errgroup.Group // work that no caller waits for
 }
 
-// New returns a gateway.
-func New(router *routing.Router, monitor *hlc.Monitor) *Gateway {
-	return &Gateway{router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock()}
+// New returns a gateway, whose background work ends with life.
+func New(life context.Context, router *routing.Router, monitor *hlc.Monitor) *Gateway {
+	g := &Gateway{router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock(), life: life, later: new(errgroup.Group)}
+	g.later.SetLimit(maxLater)
+	return g
 }
 
 // call is one request on its way.
@@ -95,6 +102,10 @@ func (c *call) dispatch(req *kvpb.Request, resp *kvpb.Response) (err error) {
 	switch {
 	case req.Get != nil:
 		resp.Get, err = c.get(req.Get)
+	case req.GetMany != nil:
+		resp.GetMany, err = c.getMany(req.GetMany)
+	case req.Commit != nil:
+		resp.Write, err = c.commit(req.Commit)
 	case req.Scan != nil:
 		resp.Scan, err = c.scan(req.Scan)
 	case req.History != nil:
@@ -120,10 +131,10 @@ func OutOfService(node string, status hlc.Status) error {
 	return kvpb.Unavailable("%s is out of service (%v): %s", node, status.State, status.Reason)
 }
 
-func (c *call) now() (hlc.Timestamp, error) {
-	now, err := c.clock.Now()
+func (g *Gateway) now() (hlc.Timestamp, error) {
+	now, err := g.clock.Now()
 	if err != nil {
-		return 0, kvpb.Unavailable("%s: %v", c.peers.Name(c.peers.ID), err)
+		return 0, kvpb.Unavailable("%s: %v", g.peers.Name(g.peers.ID), err)
 	}
 	return now, nil
 }
@@ -131,9 +142,7 @@ func (c *call) now() (hlc.Timestamp, error) {
 // clusterNow hears from the other nodes first, so that the answer is above a
 // write that was just acknowledged through a faster clock.
 func (c *call) clusterNow() (*kvpb.NowResponse, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, peerTimeout)
-	defer cancel()
-	c.peers.CallAll(ctx, &peerpb.RangeRequest{})
+	c.peers.CallAll(c.ctx, &peerpb.RangeRequest{})
 	now, err := c.now()
 	return &kvpb.NowResponse{Timestamp: uint64(now)}, err
 }
@@ -184,7 +193,7 @@ func (c *call) send(place state.Place, req *peerpb.RangeRequest) (resp *peerpb.R
 			return err
 		}
 		// A refusal that was not recorded is the range's, not the command's.
-		if refusal := resp.Result.GetError(); refusal != nil && !refusal.Recorded {
+		if refusal := resp.Result.GetError(); refusal != nil && !refusal.Recorded && resp.Result.Standing == peerpb.Result_NONE {
 			return refusal
 		}
 		return nil
@@ -192,14 +201,40 @@ func (c *call) send(place state.Place, req *peerpb.RangeRequest) (resp *peerpb.R
 	return resp, err
 }
 
-// Transfer moves the leadership of a user's key's range, and returns the range's ID.
-func (g *Gateway) Transfer(ctx context.Context, key []byte, node uint64) (uint64, error) {
-	c := call{Gateway: g, ctx: ctx, patience: Patient}
-	// The second time it is the new leader that answers, once it has its lease.
-	for range 2 {
-		if _, err := c.send(state.Place{Space: state.UserSpace, Key: key}, &peerpb.RangeRequest{TransferTo: node}); err != nil {
-			return 0, err
+// bounds returns those of the range that is thought to hold a key.
+func (c *call) bounds(key []byte) (*kvpb.Span, error) {
+	var t routing.Target
+	locate := func() (err error) {
+		t, err = c.router.Locate(c.ctx, state.Place{Space: c.space, Key: key}, c.patience != Hurried)
+		return err
+	}
+	switch {
+	case locate() == nil:
+	case c.patience == Hurried:
+		return nil, replica.ErrWouldWait
+	default:
+		if err := rpc.Retry(c.ctx, false, time.Duration(c.patience), locate); err != nil {
+			return nil, err
 		}
 	}
-	return c.target.Range.Id, nil
+	return t.Range.Span(), nil
+}
+
+// each calls do for 0 to n-1, at the same time where that can save any. The call's
+// target is then that of the first.
+func (c *call) each(n int, do func(c *call, i int) error) error {
+	if n == 0 {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(fanOut)
+	for i := 1; i < n; i++ {
+		own := *c
+		if c.patience != Hurried {
+			group.Go(func() error { return do(&own, i) })
+		} else if err := do(&own, i); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(do(c, 0), group.Wait())
 }

@@ -2,62 +2,120 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/replica"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-func (c *call) get(req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
-	page, info, err := c.read(&peerpb.Read{Kind: peerpb.Read_GET, Start: req.Key}, req.Options, nil)
-	if err != nil {
-		return nil, err
-	}
-	return &kvpb.GetResponse{Found: page.Version != 0, Value: page.Value, Timestamp: page.Version, Info: info}, nil
-}
+// An answer goes on into the next range while it is below mergeBytes. Even with
+// the largest page after that, a stock client can take it.
+const mergeBytes = 256 << 10
 
 func (c *call) scan(req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
-	cursor, err := parseCursor(req.Cursor, req.Span)
-	if err != nil {
-		return nil, err
-	}
 	kind := peerpb.Read_SCAN
 	if req.CountOnly {
 		kind = peerpb.Read_COUNT
 	}
-	resp := new(kvpb.ScanResponse)
-	for {
-		read := &peerpb.Read{Kind: kind, Start: req.Span.GetStart(), End: req.Span.GetEnd(), Reverse: req.Reverse, KeysOnly: req.KeysOnly}
-		if req.Limit != 0 {
-			read.MaxItems = req.Limit - resp.Count
-		}
-		page, info, err := c.read(read, req.Options, cursor)
-		if err != nil {
-			return nil, err
-		}
-		if resp.Info == nil {
-			resp.Info = info
-		}
-		resp.Versions, resp.Count, cursor = page.Versions, resp.Count+page.Count, page.Next
-		if !req.CountOnly || cursor == nil || resp.Count == req.Limit && req.Limit != 0 {
-			resp.Cursor, err = cursor.MarshalVT()
-			return resp, err
-		}
-	}
+	return c.pages(req, func() *peerpb.Read { return &peerpb.Read{Kind: kind, Reverse: req.Reverse, KeysOnly: req.KeysOnly} })
 }
 
 func (c *call) history(req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
-	cursor, err := parseCursor(req.Cursor, req.Span)
+	resp, err := c.pages(&kvpb.ScanRequest{Span: req.Span, Options: req.Options, Limit: req.Limit, Cursor: req.Cursor}, func() *peerpb.Read {
+		return &peerpb.Read{Kind: peerpb.Read_HISTORY, From: req.From, To: req.To}
+	})
+	return &kvpb.HistoryResponse{Versions: resp.GetVersions(), Cursor: resp.GetCursor(), Info: resp.GetInfo()}, err
+}
+
+// pages answers one request for a span, from as many ranges as it takes.
+func (c *call) pages(req *kvpb.ScanRequest, newRead func() *peerpb.Read) (*kvpb.ScanResponse, error) {
+	span := cmp.Or(req.Span, new(kvpb.Span))
+	cursor, err := parseCursor(req.Cursor, span)
 	if err != nil {
 		return nil, err
 	}
-	page, info, err := c.read(&peerpb.Read{
-		Kind: peerpb.Read_HISTORY, Start: req.Span.GetStart(), End: req.Span.GetEnd(), From: req.From, To: req.To, MaxItems: req.Limit,
-	}, req.Options, cursor)
+	var t *kvpb.Transaction
+	if req.Transaction != nil {
+		t = copyOf(req.Transaction)
+	}
+	rd, err := c.begin(req.Options, t, hlc.Timestamp(cursor.GetTimestamp()), func() kvpb.Spans { return kvpb.Spans{span} })
 	if err != nil {
 		return nil, err
 	}
-	next, err := page.Next.MarshalVT()
-	return &kvpb.HistoryResponse{Versions: page.Versions, Cursor: next, Info: info}, err
+	resp := new(kvpb.ScanResponse)
+	for size, more := 0, true; more; {
+		read := newRead()
+		read.Start, read.End, read.ResumeAt, read.Shared = span.Start, span.End, cursor.GetResumeAt(), !rd.fresh
+		if cursor != nil {
+			*edge(read, false) = cursor.Key
+		}
+		if req.Limit != 0 {
+			read.MaxItems = req.Limit - resp.Count
+		}
+		page, err := rd.fetch(c, read)
+		if err != nil {
+			return nil, err
+		}
+		rd.take(page)
+		if err := rd.moveTo(hlc.Timestamp(page.Timestamp)); err != nil {
+			return nil, err
+		}
+		full := req.Limit != 0 && page.Count == read.MaxItems
+		if rd.fresh {
+			// The first leader has settled the snapshot for its own range alone.
+			unsettled := page.Partial && (!full || !req.StopAtLimit)
+			if unsettled {
+				err = rd.observe(kvpb.Spans{span}, 0)
+			}
+			if rd.fresh = false; t == nil {
+				rd.snapshot.Limit = 0
+			}
+			if err != nil {
+				return nil, err
+			} else if unsettled {
+				continue
+			}
+		}
+		if cursor = page.Next; t != nil {
+			if cursor != nil {
+				*edge(read, true) = cursor.Key
+			}
+			t.Reads = append(t.Reads, read.Span())
+		}
+		if resp.Versions == nil {
+			resp.Versions = page.Versions
+		} else {
+			resp.Versions = append(resp.Versions, page.Versions...)
+		}
+		if resp.Count += page.Count; full && req.StopAtLimit {
+			cursor = nil
+		}
+		if more = cursor != nil && !full; more && !req.CountOnly {
+			size += page.SizeVT() + mergeBytes/64 // so that empty pages end it too
+			more = page.Partial && size < mergeBytes
+		}
+		if more && c.patience == Hurried {
+			return nil, replica.ErrWouldWait
+		}
+	}
+	if resp.Info = rd.finish(); t != nil {
+		resp.Transaction = rd.transaction()
+	}
+	if cursor != nil {
+		cursor.Timestamp = resp.Info.Timestamp
+	}
+	resp.Cursor, err = cursor.MarshalVT()
+	return resp, err
+}
+
+// edge returns the bound at which a read begins or, with far, ends.
+func edge(read *peerpb.Read, far bool) *[]byte {
+	if read.Reverse != far {
+		return &read.End
+	}
+	return &read.Start
 }
 
 // parseCursor returns nil for the first page.

@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -9,131 +9,109 @@ import (
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
-	"github.com/tidemark-kv/tidemark/txn"
 )
 
-// read serves one page. A cursor fixes its timestamp and its position.
-func (c *call) read(read *peerpb.Read, options *kvpb.ReadOptions, cursor *peerpb.Cursor) (*peerpb.Page, *kvpb.ReadInfo, error) {
-	read.Strict, read.Current = options.GetStrict() && cursor == nil, options.GetAt() == 0
-	if c.patience == Hurried && !replica.Quick(read) {
-		return nil, nil, replica.ErrWouldWait
-	}
-	if err := c.joinSession(options.GetToken()); err != nil {
-		return nil, nil, err
-	}
-	if read.Timestamp = options.GetAt(); cursor != nil {
-		read.Timestamp, read.ResumeAt = cursor.Timestamp, cursor.ResumeAt
-		if read.Reverse {
-			read.End = cursor.Key
-		} else {
-			read.Start = cursor.Key
-		}
-	}
-	if err := c.reach(hlc.Timestamp(read.Timestamp)); err != nil {
-		return nil, nil, err
-	}
-	place := state.Place{Space: c.space, Key: read.Start}
-	if read.Reverse {
-		place.Key, place.Before = read.End, true
-	}
-
-	info := new(kvpb.ReadInfo)
-	page, err := c.readHere(place, read, options, info)
-	if page == nil && err == nil {
-		c.localOnly, info.StalenessMs = options.GetLocalOnly(), 0
-		page, err = c.readOnLeader(place, read, info)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	info.Timestamp, info.Retries = page.Timestamp, page.Retries
-	info.Token = c.sign(hlc.Timestamp(page.Timestamp))
-	if page.Next != nil {
-		page.Next.Timestamp = page.Timestamp
-	}
-	return page, info, nil
+// served is a page, with the node that served it.
+type served struct {
+	*peerpb.Page
+	node     uint64
+	follower bool
 }
 
-// readOnLeader begins a current read, unless the read has a timestamp.
-func (c *call) readOnLeader(place state.Place, read *peerpb.Read, info *kvpb.ReadInfo) (*peerpb.Page, error) {
-	if read.Timestamp == 0 {
-		now, err := c.now()
-		if err != nil {
-			return nil, err
-		}
-		snapshot := txn.Begin(now, c.clock.MaxOffset())
-		read.Timestamp, read.Limit = uint64(snapshot.Timestamp), uint64(snapshot.Limit)
-		info.Began, info.Limit = read.Timestamp, read.Limit
+// fetch reads one page at the snapshot or, if that is uncertain, above. It changes
+// only c, so several may run at once.
+func (rd *reading) fetch(c *call, read *peerpb.Read) (served, error) {
+	s := &rd.snapshot
+	read.Timestamp, read.Limit, read.Current, read.Observations = uint64(s.Timestamp), uint64(s.Limit), s.Current, rd.t.GetObservations()
+	read.Strict = rd.options.GetStrict() && (rd.fresh || rd.t != nil)
+	if c.patience == Hurried && !replica.Quick(read) {
+		return served{}, replica.ErrWouldWait
+	}
+	place := state.PlaceOf(c.space, read)
+	if page, err := rd.fetchHere(place, read); page != nil || err != nil {
+		return served{page, c.peers.ID, true}, err
 	}
 	resp, err := c.send(place, &peerpb.RangeRequest{Read: read})
-	if err != nil {
-		return nil, err
-	}
-	if info.Node = c.peers.Name(c.target.Leader); info.Began == 0 {
-		info.StalenessMs = c.staleness(hlc.Timestamp(read.Timestamp))
-	}
-	return resp.Page, nil
+	return served{Page: resp.GetPage(), node: c.target.Leader}, err
 }
 
-// readHere serves a read from this node's closed data, if the caller allows that
+// take accounts for a page, but leaves the snapshot where it is.
+func (rd *reading) take(page served) {
+	if rd.info.Node == "" {
+		rd.info.Node, rd.info.Follower = rd.peers.Name(page.node), page.follower
+	}
+	rd.info.Retries = append(rd.info.Retries, page.Retries...)
+	rd.saw(page.node, page.Page)
+}
+
+// fetchHere serves a read from this node's closed data, if the caller allows that
 // and it can. It returns neither a page nor an error if the leader should.
-func (c *call) readHere(place state.Place, read *peerpb.Read, options *kvpb.ReadOptions, info *kvpb.ReadInfo) (*peerpb.Page, error) {
-	anyReplica := options.GetAt() != 0 || options.GetMaxStalenessMs() != 0
-	if !anyReplica && !options.GetLocalOnly() {
+func (rd *reading) fetchHere(place state.Place, read *peerpb.Read) (*peerpb.Page, error) {
+	anyReplica := rd.options.GetAt() != 0 || rd.options.GetMaxStalenessMs() != 0 && !rd.snapshot.Uncertain()
+	if !anyReplica && !rd.localOnly {
 		return nil, nil
 	}
-	r, self := c.router.Store.Holding(place), c.peers.Name(c.peers.ID)
-	refuse := func(format string, args ...any) (*peerpb.Page, error) {
-		if options.LocalOnly {
-			return nil, kvpb.Unavailable(format, args...)
+	refuse := func(problem string) (*peerpb.Page, error) {
+		if rd.localOnly {
+			return nil, kvpb.Unavailable("%s %s", rd.peers.Name(rd.peers.ID), problem)
 		}
 		return nil, nil
 	}
+	r := rd.router.Store.Holding(place)
 	switch {
 	case r == nil:
-		return refuse("%s has no replica of the key's range", self)
-	case r.Leader() == c.peers.ID && r.Leased():
+		return refuse("has no replica of the key's range")
+	case rd.leased(r):
 		return nil, nil
 	case !anyReplica:
-		return refuse("%s does not lead the key's range, and only a read with a timestamp or a staleness bound may use a follower", self)
+		return refuse("does not lead the key's range, and only a read with a timestamp or a staleness bound may use a follower")
 	}
-
-	ts, ok, err := c.closedFor(r, hlc.Timestamp(read.Timestamp), options.MaxStalenessMs, info)
+	page, err := r.ReadClosed(read)
+	if err != nil && rd.patience == Hurried {
+		return nil, replica.ErrWouldWait
+	}
 	if err != nil {
-		return nil, err
+		rd.router.Store.AwaitClosed(rd.ctx, rd.space, kvpb.Spans{read.Span().Within(r.Descriptor().Span())}, rd.snapshot.Timestamp)
+		page, err = r.ReadClosed(read)
 	}
-	if !ok {
-		return refuse("%s has the key's range only up to %v, which is %d ms stale", self, ts, c.staleness(ts))
+	if err != nil {
+		return refuse(rd.lag(r.Closed(kvpb.Spans{read.Span()})))
 	}
-	read.Timestamp = uint64(ts)
-	info.Node, info.Follower = self, true
-	return r.ReadClosed(read)
+	return page, nil
 }
 
-// closedFor returns the timestamp to read a replica at: at, if that is given,
-// and otherwise the newest that is closed. If that will not do, even after a
-// short wait, it returns the closed timestamp and false.
-func (c *call) closedFor(r *replica.Replica, at hlc.Timestamp, boundMs uint64, info *kvpb.ReadInfo) (hlc.Timestamp, bool, error) {
-	closed := r.Closed()
+func (c *call) leased(r *replica.Replica) bool { return r.Leader() == c.peers.ID && r.Leased() }
+
+func (c *call) lag(closed hlc.Timestamp) string {
+	return fmt.Sprintf("has the key's range only up to %v, which is %d ms stale", closed, c.monitor.Age(closed).Milliseconds())
+}
+
+// newestClosed returns the newest timestamp at which this node's replicas of some
+// keys can all be read, if that is within the staleness bound and the session.
+// It returns 0 if the leaders should serve a current read instead.
+func (rd *reading) newestClosed(keys kvpb.Spans) (hlc.Timestamp, error) {
+	store := rd.router.Store
 	for waited := false; ; waited = true {
-		ts, needed := cmp.Or(at, closed), at
-		info.StalenessMs = c.staleness(ts)
-		if at == 0 {
-			tooOld := time.Duration(info.StalenessMs-min(info.StalenessMs, boundMs)) * time.Millisecond
-			needed = max(c.floor, closed.Add(tooOld), 1)
+		closed, follows := hlc.Max, false
+		for r := range store.Holders(rd.space, keys) {
+			closed, follows = min(closed, r.Closed(keys)), follows || rd.t != nil || !rd.leased(r)
 		}
-		if closed >= needed {
-			return ts, true, nil
+		if !follows {
+			return 0, nil
 		}
-		if waited {
-			return closed, false, nil
+		age := uint64(rd.monitor.Age(closed).Milliseconds())
+		tooOld := time.Duration(age-min(age, rd.options.MaxStalenessMs)) * time.Millisecond
+		needed := max(rd.floor, closed.Add(tooOld), 1)
+		switch {
+		case closed >= needed:
+			return closed, nil
+		case waited && rd.localOnly:
+			return 0, kvpb.Unavailable("%s %s", rd.peers.Name(rd.peers.ID), rd.lag(closed))
+		case waited:
+			return 0, nil
+		case rd.patience == Hurried:
+			return 0, replica.ErrWouldWait
 		}
-		if c.patience == Hurried {
-			return 0, false, replica.ErrWouldWait
-		}
-		closed = r.AwaitClosed(c.ctx, needed)
+		store.AwaitClosed(rd.ctx, rd.space, keys, needed)
 	}
 }
-
-// staleness returns an upper bound on a timestamp's age, in milliseconds.
-func (c *call) staleness(ts hlc.Timestamp) uint64 { return uint64(c.monitor.Age(ts).Milliseconds()) }

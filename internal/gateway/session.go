@@ -36,6 +36,9 @@ func (c *call) joinSession(text string) error {
 	if err != nil {
 		return err
 	}
+	if token.Timestamp <= c.floor {
+		return nil
+	}
 	c.floor = token.Timestamp
 	switch {
 	case c.floor <= c.clock.Last():

@@ -20,7 +20,7 @@ func (g *Gateway) UpdateRecord(ctx context.Context, change func(*peerpb.ClusterR
 		return nil, err
 	}
 	for {
-		c := call{Gateway: g, ctx: ctx, patience: Patient, space: state.SystemSpace}
+		c := g.patient(ctx, state.SystemSpace)
 		stored, err := c.get(&kvpb.GetRequest{Key: cluster.RecordKey})
 		if err != nil {
 			return nil, err

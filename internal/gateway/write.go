@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"time"
@@ -37,7 +36,7 @@ func commandOf(req *kvpb.Request) (*peerpb.Command, *kvpb.WriteOptions) {
 	case req.Increment != nil:
 		return &peerpb.Command{Kind: peerpb.Command_INCREMENT, Key: req.Increment.Key, Delta: req.Increment.Delta}, req.Increment.Options
 	}
-	return &peerpb.Command{Kind: peerpb.Command_IMPORT, Versions: req.Import.Versions, Backfill: req.Import.Backfill}, req.Import.Options
+	return &peerpb.Command{Kind: peerpb.Command_COMMIT, Key: req.Import.Versions[0].Key, Versions: req.Import.Versions, Backfill: req.Import.Backfill}, req.Import.Options
 }
 
 func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.WriteResponse, error) {
@@ -58,18 +57,20 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 		return nil, err
 	}
 
-	result, err := c.commit(cmd)
+	result, err := c.replicate(cmd)
 	if err != nil {
 		return nil, err
 	}
 	stamp := hlc.Timestamp(result.Stamp)
 	if result.Error != nil {
 		refusal := proto.CloneOf(result.Error)
-		refusal.Token = c.sign(stamp)
+		if refusal.Token = c.sign(stamp); refusal.Code == kvpb.Error_CONFLICT {
+			refusal.Retry = &kvpb.Transaction{Age: cmd.Age, Token: refusal.Token}
+		}
 		return nil, refusal
 	}
 	if cmd.Backfill {
-		c.spread(stamp)
+		c.spread(cmd)
 	}
 	if options.GetStrict() {
 		// Then every clock in service has passed the write.
@@ -83,12 +84,11 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 
 // spread gives the replicas a moment to apply a backfill. They answer reads of
 // the past without asking anyone, so its writer could otherwise miss it.
-func (c *call) spread(stamp hlc.Timestamp) {
-	ctx, cancel := context.WithTimeout(c.ctx, peerTimeout)
-	defer cancel()
-	req := &peerpb.RangeRequest{RangeId: c.target.Range.Id, AwaitClosed: uint64(stamp)}
-	c.peers.CallAll(ctx, req)
-	c.router.Store.Serve(ctx, req, true)
+func (c *call) spread(cmd *peerpb.Command) {
+	keys := cmd.Footprint().Writes.Hull()
+	req := &peerpb.RangeRequest{AwaitClosed: &peerpb.Read{Kind: peerpb.Read_SCAN, Start: keys.Start, End: keys.End, Timestamp: uint64(c.clock.Last())}}
+	c.peers.CallAll(c.ctx, req)
+	c.router.Store.Serve(c.ctx, req, true)
 }
 
 // holdUntilNear waits until a timed write may go to its leader. Whether its time
@@ -115,10 +115,15 @@ func identify(cmd *peerpb.Command, ticket *kvpb.Ticket, requestID string) error 
 		cmd.Record, cmd.Lane, cmd.Sequence, cmd.Deadline = ticket.Client, ticket.Lane, ticket.Sequence, ticket.Deadline
 		return nil
 	}
+	name := recordName("request %s", requestID)
 	request, err := cmd.MarshalVT()
+	if cmd.Age != 0 {
+		// Run again, a transaction may write other keys and values. So any matches,
+		// and the ID alone says which range keeps the record.
+		request, cmd.Key = nil, name
+	}
 	fingerprint := sha256.Sum256(request)
-	cmd.Fingerprint = fingerprint[:16]
-	cmd.Record, cmd.Sequence, cmd.Deadline = recordName("request %s", requestID), 1, ticket.Deadline
+	cmd.Record, cmd.Sequence, cmd.Deadline, cmd.Fingerprint = name, 1, ticket.Deadline, fingerprint[:16]
 	return err
 }
 
@@ -127,28 +132,26 @@ func recordName(format string, args ...any) []byte {
 	return sum[:]
 }
 
-// commit replicates a command. A large span goes in steps, each with a record of
-// its own, so that a retry of the whole repeats none.
-func (c *call) commit(cmd *peerpb.Command) (*peerpb.Result, error) {
-	place := state.Place{Space: c.space, Key: cmd.Key}
-	if cmd.Kind == peerpb.Command_IMPORT {
-		place.Key = cmd.Versions[0].Key
+// replicate returns a command's result. A large span goes in steps, each with a
+// record of its own, so that a retry of the whole repeats none.
+func (c *call) replicate(cmd *peerpb.Command) (*peerpb.Result, error) {
+	if cmd.Kind != peerpb.Command_COMMIT && cmd.Kind != peerpb.Command_DELETE_SPAN {
+		return c.apply(cmd)
 	}
-	resp, err := c.send(place, &peerpb.RangeRequest{Write: cmd})
+	result, err := c.Coordinator().Commit(c.ctx, cmd)
 	if err != nil {
 		return nil, err
 	}
-	result := resp.Result
+	c.target, _ = c.router.Locate(c.ctx, state.Place{Space: c.space, Key: cmd.Key}, false) // it is only a hint
 	for step := 1; len(result.Resume) > 0; step++ {
-		place.Key = result.Resume
-		resp, err := c.send(place, &peerpb.RangeRequest{Write: &peerpb.Command{
-			Kind: cmd.Kind, Key: result.Resume, End: cmd.End, Deadline: cmd.Deadline, Fingerprint: cmd.Fingerprint,
+		next, err := c.patient(c.ctx, c.space).apply(&peerpb.Command{
+			Kind: cmd.Kind, Key: result.Resume, End: cmd.End, Stepwise: true, Deadline: cmd.Deadline, Fingerprint: cmd.Fingerprint,
 			Record: recordName("step %x %d %d %d", cmd.Record, cmd.Lane, cmd.Sequence, step), Sequence: 1,
-		}})
-		if err = cmp.Or(err, resp.GetResult().GetError().Err()); err != nil {
+		})
+		if err = cmp.Or(err, next.GetError().Err()); err != nil {
 			return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "only the first %d keys are known to be deleted: %v", result.Deleted, err)
 		}
-		result = &peerpb.Result{Stamp: resp.Result.Stamp, Deleted: result.Deleted + resp.Result.Deleted, Resume: resp.Result.Resume}
+		result = &peerpb.Result{Stamp: next.Stamp, Deleted: result.Deleted + next.Deleted, Resume: next.Resume}
 	}
 	return result, nil
 }

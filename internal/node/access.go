@@ -24,6 +24,7 @@ var rules = map[string]certs.Role{
 	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: certs.ReadOnly,
 
 	kvpb.KV_Get_FullMethodName:       certs.ReadOnly,
+	kvpb.KV_GetMany_FullMethodName:   certs.ReadOnly, // but not to reserve keys
 	kvpb.KV_Scan_FullMethodName:      certs.ReadOnly,
 	kvpb.KV_History_FullMethodName:   certs.ReadOnly,
 	kvpb.KV_Now_FullMethodName:       certs.ReadOnly,
@@ -31,6 +32,7 @@ var rules = map[string]certs.Role{
 	kvpb.KV_Put_FullMethodName:       certs.ReadWrite,
 	kvpb.KV_Delete_FullMethodName:    certs.ReadWrite,
 	kvpb.KV_Increment_FullMethodName: certs.ReadWrite,
+	kvpb.KV_Commit_FullMethodName:    certs.ReadWrite,
 	kvpb.KV_Import_FullMethodName:    certs.ReadWrite,
 
 	kvpb.Cluster_Status_FullMethodName:         certs.ReadOnly,
@@ -38,6 +40,9 @@ var rules = map[string]certs.Role{
 	kvpb.Cluster_Ranges_FullMethodName:         certs.ReadOnly,
 	kvpb.Cluster_Init_FullMethodName:           certs.Admin,
 	kvpb.Cluster_Transfer_FullMethodName:       certs.Admin,
+	kvpb.Cluster_Split_FullMethodName:          certs.Admin,
+	kvpb.Cluster_Verify_FullMethodName:         certs.Admin,
+	kvpb.Cluster_Configure_FullMethodName:      certs.Admin,
 	kvpb.Cluster_Decommission_FullMethodName:   certs.Admin,
 	kvpb.Cluster_RotateTokenKey_FullMethodName: certs.Admin,
 	kvpb.Debug_SetClockSkew_FullMethodName:     certs.Admin,
@@ -65,6 +70,19 @@ func (n *Node) callerRole(ctx context.Context) certs.Role {
 		}
 	}
 	return certs.None
+}
+
+// authorizeRequest returns nil if a role may make a request. The gateway refuses
+// one that has no method.
+func authorizeRequest(role certs.Role, req *kvpb.Request) *kvpb.Error {
+	method := req.Method()
+	if len(req.GetMany.GetTransaction().GetReserve())+len(req.Scan.GetTransaction().GetReserve()) > 0 {
+		method = kvpb.KV_Commit_FullMethodName // it would make writers wait
+	}
+	if method == "" {
+		return nil
+	}
+	return authorize(role, method)
 }
 
 // authorize returns nil if a role may make a call.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/internal/cluster"
-	"github.com/tidemark-kv/tidemark/internal/placement"
 	"github.com/tidemark-kv/tidemark/internal/replica"
 	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -53,7 +52,7 @@ func (n *Node) Formed(members int) bool {
 		return false
 	}
 	return !slices.ContainsFunc(m.store.Replicas(), func(r *replica.Replica) bool {
-		return len(r.Descriptor().Voters) < min(members, placement.Replicas)
+		return len(r.Descriptor().Voters) < min(members, m.replicas())
 	})
 }
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -111,8 +112,8 @@ func (s clusterService) Ranges(ctx context.Context, _ *kvpb.RangesRequest) (*kvp
 		}
 		return names
 	}
-	resp := new(kvpb.RangesResponse)
-	for _, info := range m.router.Survey(ctx) {
+	resp, ranges := new(kvpb.RangesResponse), m.router.Survey(ctx)
+	for _, info := range ranges {
 		if d := info.Range; forUsers(d) {
 			r := &kvpb.RangeStatus{Id: d.Id, Span: &kvpb.Span{Start: d.Start, End: d.End}, Replicas: names(d.Voters), Learners: names(d.Learners), Bytes: info.Bytes}
 			if info.Leader != 0 {
@@ -144,6 +145,38 @@ func (s clusterService) Transfer(ctx context.Context, req *kvpb.TransferRequest)
 	}
 	rangeID, err := m.gateway.Transfer(ctx, req.Key, target.Id)
 	return &kvpb.TransferResponse{RangeId: rangeID, Leader: target.Name}, err
+}
+
+func (s clusterService) Split(ctx context.Context, req *kvpb.SplitRequest) (*kvpb.SplitResponse, error) {
+	m, err := s.n.inService()
+	if err = cmp.Or(kvpb.CheckKey(req.Key).Err(), err); err != nil {
+		return nil, err
+	}
+	rangeID, err := m.gateway.Split(ctx, req.Key)
+	return &kvpb.SplitResponse{RangeId: rangeID}, err
+}
+
+func (s clusterService) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
+	m, err := s.n.inService()
+	if err != nil {
+		return nil, err
+	}
+	if req.System {
+		return m.gateway.Verify(ctx, state.Place{Space: state.SystemSpace})
+	}
+	return m.gateway.Verify(ctx, state.Place{Space: state.UserSpace, Key: req.Key})
+}
+
+func (s clusterService) Configure(ctx context.Context, given *kvpb.Settings) (*kvpb.Settings, error) {
+	m, err := s.n.inService()
+	if err != nil {
+		return nil, err
+	}
+	record, err := m.gateway.UpdateRecord(ctx, func(record *peerpb.ClusterRecord) error { return cluster.Configure(record, given) })
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Settings(record), nil
 }
 
 func (s clusterService) RotateTokenKey(ctx context.Context, _ *kvpb.RotateTokenKeyRequest) (*kvpb.RotateTokenKeyResponse, error) {

@@ -21,6 +21,11 @@ const (
 	DefaultCacheBytes = 128 << 20
 	// DefaultReplaceAfter outlasts a reboot, which should not cost a copy of the data.
 	DefaultReplaceAfter = 5 * time.Minute
+	// DefaultRangeBytes keeps a range quick to copy. Smaller ones spread load sooner,
+	// and make more transactions cross ranges.
+	DefaultRangeBytes = 256 << 20
+	// DefaultSnapshotRate is about half of a gigabit link.
+	DefaultSnapshotRate = 64 << 20
 	defaultLogBytes     = 256 << 20
 	// minMaxOffset leaves room for a round trip and a busy scheduler. A crashed node
 	// waits out the max offset before it serves, hence the upper limit.
@@ -46,12 +51,16 @@ type Config struct {
 	// Certs is the directory of certificates, if there are any.
 	Certs string
 	// Insecure allows addresses other than loopback without them.
-	Insecure    bool
-	CacheBytes  int64
-	LogBytes    int64
-	ClockSkew   time.Duration
-	AllowFaults bool
-	Version     string
+	Insecure   bool
+	CacheBytes int64
+	LogBytes   int64
+	// RangeBytes is the size at which a range that this node leads is split.
+	RangeBytes int64
+	// SnapshotRate is the most bytes per second that it sends as copies of ranges.
+	SnapshotRate int64
+	ClockSkew    time.Duration
+	AllowFaults  bool
+	Version      string
 
 	// These default to the machine's.
 	FS     vfs.FS
@@ -66,6 +75,7 @@ var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,62}$`)
 func (c *Config) complete() error {
 	c.FS, c.Source, c.Logger = cmp.Or(c.FS, vfs.Default), cmp.Or(c.Source, hlc.System()), cmp.Or(c.Logger, slog.Default())
 	c.CacheBytes, c.LogBytes = cmp.Or(c.CacheBytes, DefaultCacheBytes), cmp.Or(c.LogBytes, defaultLogBytes)
+	c.RangeBytes, c.SnapshotRate = cmp.Or(c.RangeBytes, DefaultRangeBytes), cmp.Or(c.SnapshotRate, DefaultSnapshotRate)
 	c.ReplaceAfter = cmp.Or(c.ReplaceAfter, DefaultReplaceAfter)
 	switch {
 	case c.Dir == "":

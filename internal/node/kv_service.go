@@ -21,12 +21,23 @@ func unary[T any](ctx context.Context, n *Node, req *kvpb.Request, pick func(*kv
 	if err != nil {
 		return nil, err
 	}
+	if refusal := authorizeRequest(n.callerRole(ctx), req); refusal != nil {
+		return nil, refusal
+	}
 	resp := m.gateway.Do(ctx, req, gateway.Patient)
 	return pick(resp), resp.Error.Err()
 }
 
 func (s kvService) Get(ctx context.Context, req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
 	return unary(ctx, s.n, &kvpb.Request{Get: req}, (*kvpb.Response).GetGet)
+}
+
+func (s kvService) GetMany(ctx context.Context, req *kvpb.GetManyRequest) (*kvpb.GetManyResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{GetMany: req}, (*kvpb.Response).GetGetMany)
+}
+
+func (s kvService) Commit(ctx context.Context, req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Commit: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Scan(ctx context.Context, req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
@@ -72,11 +83,8 @@ func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
 	}}
 	role := s.n.callerRole(stream.Context())
 	return rpc.Serve(stream, stamps, func(ctx context.Context, req *kvpb.Request, wait bool) rpc.Message {
-		// The gateway refuses a request that has no method.
-		if method := req.Method(); method != "" {
-			if refusal := authorize(role, method); refusal != nil {
-				return &kvpb.Response{Error: refusal}
-			}
+		if refusal := authorizeRequest(role, req); refusal != nil {
+			return &kvpb.Response{Error: refusal}
 		}
 		patience := gateway.Hurried
 		if wait {

@@ -15,7 +15,6 @@ import (
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/cluster"
 	"github.com/tidemark-kv/tidemark/internal/gateway"
-	"github.com/tidemark-kv/tidemark/internal/placement"
 	"github.com/tidemark-kv/tidemark/internal/replica"
 	"github.com/tidemark-kv/tidemark/internal/routing"
 	"github.com/tidemark-kv/tidemark/internal/state"
@@ -23,10 +22,7 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-const (
-	placementInterval = 50 * time.Millisecond
-	upkeepInterval    = time.Second
-)
+const upkeepInterval = time.Second
 
 // member is the parts of a node that has a cluster.
 type member struct {
@@ -45,7 +41,7 @@ func (n *Node) runMember(ctx context.Context) error {
 	if err := n.newcomer.Await(ctx, n.statusChanged); err != nil {
 		return err
 	}
-	m, err := n.openMember()
+	m, err := n.openMember(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,11 +53,10 @@ func (n *Node) runMember(ctx context.Context) error {
 	parts.Go(func() { m.monitor.Run(ctx) })
 	parts.Go(func() { n.stop(m.store.Run(ctx)) })
 	parts.Go(func() { n.stop(m.peers.Run(ctx, m.gossip.Peers)) })
-	parts.Go(func() {
-		for rpc.Sleep(ctx, placementInterval) == nil {
-			placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), n.cfg.Logger)
-		}
-	})
+	parts.Go(func() { m.gateway.RecoverLocks(ctx) })
+	for _, chore := range n.chores(m) {
+		parts.Go(func() { chore.run(ctx, n.cfg.Logger) })
+	}
 	for ctx.Err() == nil {
 		n.upkeep(ctx, m)
 		n.clearAway(ctx, m)
@@ -71,7 +66,7 @@ func (n *Node) runMember(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) openMember() (_ *member, err error) {
+func (n *Node) openMember(life context.Context) (_ *member, err error) {
 	local := n.newcomer.Local
 	identity := local.Dir.Identity()
 	record := identity.Cluster
@@ -96,7 +91,7 @@ func (n *Node) openMember() (_ *member, err error) {
 	}
 	m.peers = cluster.NewPeers(local, m.monitor)
 	m.store, err = replica.Open(replica.Config{
-		Node: id, FS: n.cfg.FS, Dir: n.cfg.Dir, CacheBytes: n.cfg.CacheBytes, LogBytes: n.cfg.LogBytes,
+		Node: id, FS: n.cfg.FS, Dir: n.cfg.Dir, CacheBytes: n.cfg.CacheBytes, LogBytes: n.cfg.LogBytes, SnapshotRate: n.cfg.SnapshotRate,
 		Source: n.source, Clock: m.monitor.Clock(), StartMark: m.monitor.StartMark(), Transport: m.peers, Logger: n.cfg.Logger,
 	})
 	if err != nil {
@@ -108,8 +103,8 @@ func (n *Node) openMember() (_ *member, err error) {
 			return nil, fmt.Errorf("founding the cluster: %w", err)
 		}
 	}
-	m.router = &routing.Router{Store: m.store, Peers: m.peers}
-	m.gateway = gateway.New(m.router, m.monitor)
+	m.router = routing.New(m.store, m.peers)
+	m.gateway = gateway.New(life, m.router, m.monitor)
 
 	m.seeds.Store(new([]string))
 	stamps := rpc.PeerStamps(m.monitor.Clock())

@@ -5,10 +5,8 @@ import (
 	"slices"
 
 	"github.com/tidemark-kv/tidemark/internal/replica"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
-
-// Replicas is how many voters a range has, given as many nodes.
-const Replicas = 3
 
 // Standing is what to make of a node.
 type Standing int
@@ -38,26 +36,49 @@ type Step struct {
 	HandOver bool
 }
 
+// Range is what a leader knows of its range.
+type Range struct {
+	ID        uint64
+	Leader    uint64
+	Followers []replica.Follower
+	// Want is how many voters it should have, given as many nodes.
+	Want int
+	// Move is what the balancer has asked for, or nil.
+	Move *peerpb.Move
+}
+
+// candidates returns the nodes in the order in which they are offered a replica.
+// Ranges begin at different ones, so that a dead node's are spread.
+func (r Range) candidates(nodes Nodes) []uint64 {
+	ids := slices.Sorted(maps.Keys(nodes))
+	first := int(r.ID % uint64(len(ids)))
+	return slices.Concat([]uint64{r.Move.GetTo()}, ids[first:], ids[:first])
+}
+
 // Next returns the leader's next step. A range grows before it shrinks, so it is
 // never short of a copy by our doing. A new replica starts as a learner, so that
 // no write waits while it catches up.
-func Next(leader uint64, followers []replica.Follower, nodes Nodes) Step {
-	replicas := append(slices.Clone(followers), replica.Follower{Node: leader, Voter: true, CaughtUp: true})
+func Next(rg Range, nodes Nodes) Step {
+	if rg.Move != nil {
+		nodes = maps.Clone(nodes)
+		nodes[rg.Move.From] = Leaving
+	}
+	replicas := append(slices.Clone(rg.Followers), replica.Follower{Node: rg.Leader, Voter: true, CaughtUp: true})
 	staying := count(replicas, func(r replica.Follower) bool { return r.Voter && nodes.stays(r.Node) })
 	for _, r := range replicas {
-		if !r.Voter && (staying >= Replicas || !nodes.stays(r.Node)) {
+		if !r.Voter && (staying >= rg.Want || !nodes.stays(r.Node)) {
 			return Step{Node: r.Node, Change: replica.Remove}
 		}
 	}
-	if staying < Replicas {
-		if step := grow(replicas, nodes, Replicas-staying); step.Node != 0 {
+	if staying < rg.Want {
+		if step := grow(rg, replicas, nodes, rg.Want-staying); step.Node != 0 {
 			return step
 		}
 	}
-	return shrink(leader, replicas, nodes, staying)
+	return shrink(rg, replicas, nodes, staying)
 }
 
-func grow(replicas []replica.Follower, nodes Nodes, missing int) Step {
+func grow(rg Range, replicas []replica.Follower, nodes Nodes, missing int) Step {
 	for _, r := range replicas {
 		if !r.Voter && r.CaughtUp {
 			return Step{Node: r.Node, Change: replica.Promote}
@@ -66,7 +87,7 @@ func grow(replicas []replica.Follower, nodes Nodes, missing int) Step {
 	if count(replicas, func(r replica.Follower) bool { return !r.Voter && nodes[r.Node] == Serving }) >= missing {
 		return Step{}
 	}
-	for _, node := range slices.Sorted(maps.Keys(nodes)) {
+	for _, node := range rg.candidates(nodes) {
 		if nodes[node] == Serving && count(replicas, func(r replica.Follower) bool { return r.Node == node }) == 0 {
 			return Step{Node: node, Change: replica.AddLearner}
 		}
@@ -74,8 +95,8 @@ func grow(replicas []replica.Follower, nodes Nodes, missing int) Step {
 	return Step{}
 }
 
-func shrink(leader uint64, replicas []replica.Follower, nodes Nodes, staying int) Step {
-	possible := min(Replicas, count(slices.Collect(maps.Keys(nodes)), nodes.stays))
+func shrink(rg Range, replicas []replica.Follower, nodes Nodes, staying int) Step {
+	possible := min(rg.Want, count(slices.Collect(maps.Keys(nodes)), nodes.stays))
 	lagging := slices.DeleteFunc(slices.Clone(replicas), func(r replica.Follower) bool { return r.CaughtUp })
 	for _, r := range slices.Concat(lagging, replicas) { // so that of two, the one that lags goes
 		var spare bool
@@ -83,9 +104,9 @@ func shrink(leader uint64, replicas []replica.Follower, nodes Nodes, staying int
 		case Leaving:
 			spare = staying >= max(1, possible)
 		case Dead:
-			spare = staying >= Replicas
+			spare = staying >= rg.Want
 		default: // a dead node may have come back just as it was replaced
-			spare = staying > Replicas && r.Node != leader
+			spare = staying > rg.Want && r.Node != rg.Leader
 		}
 		if !r.Voter || !spare {
 			continue
@@ -94,10 +115,10 @@ func shrink(leader uint64, replicas []replica.Follower, nodes Nodes, staying int
 		if count(others, func(o replica.Follower) bool { return o.CaughtUp }) <= len(others)/2 {
 			continue // the rest could not commit without it
 		}
-		if r.Node != leader {
+		if r.Node != rg.Leader {
 			return Step{Node: r.Node, Change: replica.Remove}
 		}
-		if i := slices.IndexFunc(others, func(o replica.Follower) bool { return o.CaughtUp && nodes.stays(o.Node) }); i >= 0 {
+		if i := slices.IndexFunc(others, func(o replica.Follower) bool { return o.CanLead() && nodes.stays(o.Node) }); i >= 0 {
 			return Step{Node: others[i].Node, HandOver: true}
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/tidemark-kv/tidemark/internal/replica"
 )
 
+const want3 = 3
+
 // parse reads nodes 1 and on, of which 1 leads. Each is its standing (Serving, Away,
 // Dead or Leaving), then its replica: Voter or Learner, in lower case if it lags.
 func parse(text string) (followers []replica.Follower, nodes Nodes) {
@@ -59,7 +61,7 @@ func TestNext(t *testing.T) {
 		"LV LV":       "wait",
 	} {
 		followers, nodes := parse(cluster)
-		if got := Next(1, followers, nodes).String(); got != want {
+		if got := Next(Range{Leader: 1, Followers: followers, Want: want3}, nodes).String(); got != want {
 			t.Errorf("%s: %s, want %s", cluster, got, want)
 		}
 	}
@@ -71,7 +73,7 @@ func TestStepsKeepAQuorumAndComeToRest(t *testing.T) {
 		nodes, leader := Nodes{1: []Standing{Serving, Leaving}[random.IntN(2)]}, uint64(1)
 		replicas := []replica.Follower{{Node: 1, Voter: true, CaughtUp: true}}
 		for node, last := uint64(2), 1+random.Uint64N(6); node <= last; node++ {
-			if nodes[node] = Standing(random.IntN(4)); node <= Replicas {
+			if nodes[node] = Standing(random.IntN(4)); node <= want3 {
 				replicas = append(replicas, replica.Follower{Node: node, Voter: true, CaughtUp: nodes[node] == Serving || nodes[node] == Leaving})
 			}
 		}
@@ -83,7 +85,7 @@ func TestStepsKeepAQuorumAndComeToRest(t *testing.T) {
 		}
 		var steps []Step
 		for {
-			step := Next(leader, slices.DeleteFunc(slices.Clone(replicas), func(r replica.Follower) bool { return r.Node == leader }), nodes)
+			step := Next(Range{Leader: leader, Followers: slices.DeleteFunc(slices.Clone(replicas), func(r replica.Follower) bool { return r.Node == leader }), Want: want3}, nodes)
 			if step.Node == 0 {
 				break
 			}
@@ -107,7 +109,7 @@ func TestStepsKeepAQuorumAndComeToRest(t *testing.T) {
 				serving++
 			}
 		}
-		if kept := count(replicas, func(r replica.Follower) bool { return r.Voter && nodes.stays(r.Node) }); serving >= Replicas && (kept != Replicas || len(replicas) != Replicas) {
+		if kept := count(replicas, func(r replica.Follower) bool { return r.Voter && nodes.stays(r.Node) }); serving >= want3 && (kept != want3 || len(replicas) != want3) {
 			t.Fatalf("%v: the steps %v ended with %v", nodes, steps, replicas)
 		}
 	}

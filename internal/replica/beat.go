@@ -12,8 +12,15 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// tickInterval is how often Raft prods a follower that lags.
-const tickInterval = 100 * time.Millisecond
+const (
+	// tickInterval is how often Raft prods a follower that lags.
+	tickInterval = 100 * time.Millisecond
+	// A range is in every beat for eagerTime after something has happened to it. The
+	// idle ones take turns: idlePerBeat at a time, but each in every idleStride beats.
+	eagerTime   = 250 * time.Millisecond
+	idlePerBeat = 64
+	idleStride  = 8
+)
 
 // round gathers one beat for each other node.
 type round struct {
@@ -25,29 +32,42 @@ type round struct {
 func (s *Store) beat() error {
 	ticker := time.NewTicker(beatInterval)
 	defer ticker.Stop()
-	for {
+	for turn, early := uint64(0), false; ; {
 		rd := round{grant{sent: s.Source.Boot()}, map[uint64]*peerpb.Beat{}}
 		if now, err := s.Clock.Now(); err == nil {
 			rd.bound = now.Add(leaseDuration)
 		}
-		for _, r := range s.Replicas() {
-			r.tick(rd)
+		replicas := s.Replicas()
+		stride := uint64(min(1+len(replicas)/idlePerBeat, idleStride))
+		for _, r := range replicas {
+			wanted := r.wanted.Load() && r.wanted.Swap(false)
+			if wanted || !early && ((turn+r.rangeID)%stride == 0 || int64(rd.sent) < r.eagerUntil.Load()) {
+				r.tick(rd)
+			}
 		}
 		for node, beat := range rd.beats {
 			s.Transport.Send(node, &peerpb.RaftMessage{Beat: beat})
 		}
 		select {
 		case <-ticker.C:
+			turn, early = turn+1, false
 		case <-s.beatNow:
+			early = true
 		case <-s.ctx.Done():
 			return context.Cause(s.ctx)
 		}
 	}
 }
 
-func (s *Store) requestBeat() {
+// rouse puts the range in every beat for a while.
+func (r *Replica) rouse() { r.eagerUntil.Store(int64(r.store.Source.Boot() + eagerTime)) }
+
+// wantBeat has the range's next beat sent now.
+func (r *Replica) wantBeat() {
+	r.rouse()
+	r.wanted.Store(true)
 	select {
-	case s.beatNow <- struct{}{}:
+	case r.store.beatNow <- struct{}{}:
 	default:
 	}
 }
@@ -57,7 +77,7 @@ func (r *Replica) tick(rd round) {
 	defer r.mu.Unlock()
 	t := r.tenure
 	switch {
-	case r.paused:
+	case r.pauses > 0:
 	case t == nil:
 		r.campaign(rd.sent)
 	case len(r.Descriptor().Voters) > 1 && rd.sent-max(t.began, t.lease.majority.sent) > leaseDuration:
@@ -119,7 +139,7 @@ func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp) bool {
 		return false
 	}
 	following := func() bool { return b.Term == r.term && b.Leader == r.leader.Load() }
-	if !r.paused && (!following() || b.Commit > r.commit) {
+	if r.pauses == 0 && (!following() || b.Commit > r.commit) {
 		// Raft adopts a new leader, or tells an old one that it is deposed.
 		r.step(&raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: &b.Leader, To: &b.Follower, Term: &b.Term, Commit: &b.Commit})
 	}

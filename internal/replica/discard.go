@@ -26,9 +26,9 @@ func (s *Store) Discard(ctx context.Context, surveyed *peerpb.RangeInfo) error {
 	r.mu.Lock()
 	r.endTenure()
 	r.mu.Unlock()
-	r.destroyed.Store(true)
+	r.tenancy.Add(1) // odd for good
 	s.discarded[r.rangeID] = r.id
-	s.changeSet(func(byID map[uint64]*Replica) { delete(byID, r.rangeID) })
+	s.list(r, false)
 	if err := s.erase(r.Descriptor()); err != nil {
 		s.stop(fmt.Errorf("deleting range %d: %w", r.rangeID, err))
 		return err

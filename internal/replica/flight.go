@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/tidemark-kv/tidemark/hlc"
-	"github.com/tidemark-kv/tidemark/internal/state"
-	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
@@ -19,7 +17,11 @@ const entryBytes = 1 << 20
 type batch struct {
 	commands []*peerpb.Command
 	bytes    int
-	wide     []mvcc.Span // bounds the keys of the commands that have many
+	// keys and wide hold all that the commands may write.
+	keys [][]byte
+	wide []*kvpb.Span
+	// sealed keeps a command alone in its entry.
+	sealed bool
 
 	done    chan struct{} // closed once results or err is set
 	results []*peerpb.Result
@@ -41,29 +43,43 @@ var keySeed = maphash.MakeSeed()
 
 func hashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
 
+// fewKeys is how many keys of one command are listed one by one.
+const fewKeys = 16
+
 // add takes a stamped command, and returns its batch and its place there.
 func (f *flight) add(cmd *peerpb.Command, size int) (*batch, int) {
-	n := len(f.batches)
-	if n == f.proposed || f.batches[n-1].bytes+size > entryBytes {
-		f.batches = append(f.batches, &batch{done: make(chan struct{})})
+	n, alone := len(f.batches), cmd.Kind == peerpb.Command_SPLIT || cmd.Kind == peerpb.Command_CHECKSUM
+	if n == f.proposed || alone || f.batches[n-1].sealed || f.batches[n-1].bytes+size > entryBytes {
+		f.batches = append(f.batches, &batch{done: make(chan struct{}), sealed: alone})
 	}
 	b := f.batches[len(f.batches)-1]
 	b.commands = append(b.commands, cmd)
 	b.bytes += size
 	f.bytes += size
-	switch cmd.Kind {
-	case peerpb.Command_DELETE_SPAN:
-		b.wide = append(b.wide, mvcc.Span{Start: cmd.Key, End: cmd.End})
-	case peerpb.Command_IMPORT:
+	switch {
+	case cmd.Kind == peerpb.Command_DELETE_SPAN, cmd.Kind == peerpb.Command_SPLIT:
+		// Once a split is applied elsewhere, its keys may be written there.
+		b.wide = append(b.wide, &kvpb.Span{Start: cmd.Key, End: cmd.End})
+	case cmd.Clear != nil:
+		b.wide = append(b.wide, cmd.Clear)
+	case len(cmd.Versions) > fewKeys:
 		byKey := func(a, b *kvpb.Version) int { return bytes.Compare(a.Key, b.Key) }
-		b.wide = append(b.wide, mvcc.Span{Start: slices.MinFunc(cmd.Versions, byKey).Key, End: kvpb.After(slices.MaxFunc(cmd.Versions, byKey).Key)})
-	default:
-		if f.newest == nil {
-			f.newest = map[uint64]*batch{}
+		b.wide = append(b.wide, &kvpb.Span{Start: slices.MinFunc(cmd.Versions, byKey).Key, End: kvpb.After(slices.MaxFunc(cmd.Versions, byKey).Key)})
+	case len(cmd.Versions) > 0:
+		for _, v := range cmd.Versions {
+			f.list(b, v.Key)
 		}
-		f.newest[hashKey(cmd.Key)] = b
+	case cmd.Kind <= peerpb.Command_INCREMENT:
+		f.list(b, cmd.Key)
 	}
 	return b, len(b.commands) - 1
+}
+
+func (f *flight) list(b *batch, key []byte) {
+	if f.newest == nil {
+		f.newest = map[uint64]*batch{}
+	}
+	f.newest[hashKey(key)], b.keys = b, append(b.keys, key)
 }
 
 // land ends the oldest batch. A leader's entries apply in the order proposed.
@@ -72,8 +88,8 @@ func (f *flight) land(results []*peerpb.Result) {
 	f.batches = slices.Delete(f.batches, 0, 1)
 	f.proposed--
 	f.bytes -= b.bytes
-	for _, cmd := range b.commands {
-		if h := hashKey(cmd.Key); f.newest[h] == b {
+	for _, key := range b.keys {
+		if h := hashKey(key); f.newest[h] == b {
 			delete(f.newest, h)
 		}
 	}
@@ -108,18 +124,13 @@ func (f *flight) blocking(read *peerpb.Read, reach hlc.Timestamp) *batch {
 	if f.oldest() > reach {
 		return nil
 	}
-	span := state.Span(read)
 	var newest *batch
 	if read.Kind == peerpb.Read_GET {
 		newest = f.newest[hashKey(read.Start)]
 	}
-	overlaps := func(w mvcc.Span) bool {
-		return kvpb.Holds(w.Start, w.End, span.Start) || kvpb.Holds(span.Start, span.End, w.Start)
-	}
-	inSpan := func(cmd *peerpb.Command) bool { return kvpb.Holds(span.Start, span.End, cmd.Key) }
+	span := read.Span()
 	for _, b := range slices.Backward(f.batches) {
-		if b == newest || slices.ContainsFunc(b.wide, overlaps) ||
-			read.Kind != peerpb.Read_GET && slices.ContainsFunc(b.commands, inSpan) {
+		if b == newest || slices.ContainsFunc(b.wide, span.Overlaps) || read.Kind != peerpb.Read_GET && slices.ContainsFunc(b.keys, span.Holds) {
 			return b
 		}
 	}

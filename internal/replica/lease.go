@@ -40,6 +40,8 @@ func (p promise) over(now time.Duration, clock hlc.Timestamp) bool {
 type grant struct {
 	sent  time.Duration
 	bound hlc.Timestamp
+	// draining is set by a node that is about to stop.
+	draining bool
 }
 
 // lease is what a leader has been promised in its term.
@@ -68,7 +70,7 @@ func (l *lease) recount(voters []uint64) {
 	slices.Sort(sent)
 	slices.Sort(bounds)
 	middle := (len(voters) - 1) / 2
-	l.majority = grant{sent[middle], bounds[middle]}
+	l.majority = grant{sent: sent[middle], bound: bounds[middle]}
 }
 
 // covers reports whether the leader may serve a read at ts now. Time counts from

@@ -3,7 +3,6 @@ package replica
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -17,7 +16,7 @@ const (
 	// A follower is caught up if it is within closeBehind entries, and has
 	// acknowledged a beat within answerTime.
 	closeBehind = 32
-	answerTime  = 250 * time.Millisecond
+	answerTime  = 2 * idleStride * beatInterval
 )
 
 // Follower is another replica, as the leader sees it.
@@ -25,7 +24,11 @@ type Follower struct {
 	Node     uint64
 	Voter    bool
 	CaughtUp bool
+	Draining bool
 }
+
+// CanLead reports whether the follower may be handed the lease.
+func (f Follower) CanLead() bool { return f.Voter && f.CaughtUp && !f.Draining }
 
 // Followers returns the other replicas, and the descriptor that lists them. It
 // returns nil for that unless this replica holds the lease.
@@ -46,12 +49,26 @@ func (r *Replica) followers() (followers []Follower) {
 		}
 		granted, ok := r.tenure.lease.grants[id]
 		followers = append(followers, Follower{
-			Node: NodeOf(id), Voter: !p.IsLearner,
+			Node: NodeOf(id), Voter: !p.IsLearner, Draining: granted.draining,
 			CaughtUp: ok && now-granted.sent < answerTime && p.State == tracker.StateReplicate && p.Match+closeBehind >= applied,
 		})
 	})
 	return followers
 }
+
+// Intend has the leader move a replica, in place of any earlier move, or with nil stop.
+func (r *Replica) Intend(move *peerpb.Move) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := r.admit()
+	if err == nil {
+		r.move.Store(move)
+	}
+	return err
+}
+
+// Intent returns the move that is under way, or nil.
+func (r *Replica) Intent() *peerpb.Move { return r.move.Load() }
 
 // Change is one step in a range's replicas. One voter at a time keeps old and
 // new majorities overlapping.
@@ -87,11 +104,18 @@ func (r *Replica) applyConfChange(e *raftpb.Entry) error {
 	if err := r.switchReplicas(e, change); err != nil {
 		return err
 	}
-	if err := r.store.flush(r.store.ctx); err != nil {
-		return err
-	}
-	r.durable.Store(r.Descriptor().Generation)
+	r.awaitDurable()
 	return nil
+}
+
+// awaitDurable has the descriptor that was just applied flushed, and noted as that.
+func (r *Replica) awaitDurable() {
+	generation := r.machine.State().Range.Generation
+	r.store.flushes.Offer(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.durable.Store(max(r.durable.Load(), generation))
+	}, 0)
 }
 
 // switchReplicas changes Raft's configuration, the descriptor and the lease's

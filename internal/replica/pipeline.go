@@ -42,7 +42,7 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.scheduled = false
-	if r.paused {
+	if r.pauses > 0 {
 		return nil, nil
 	}
 	// Writes that arrive during a sync gather into one entry.
@@ -162,11 +162,21 @@ func (r *Replica) applyEntry(e *raftpb.Entry) error {
 	if err != nil {
 		return err
 	}
+	if child := r.machine.Child(); child != nil {
+		if err := r.bear(child); err != nil {
+			return err
+		}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(results) == 1 && results[0].Index != 0 {
+		r.beginChecksum(r.machine.State())
+	}
 	r.publish(r.machine.State())
 	if t := r.tenure; t != nil && e.GetTerm() == r.term {
-		t.established = true
+		if !t.established {
+			t.established, t.start = true, r.store.Clock.Last()
+		}
 		if len(results) > 0 {
 			t.flight.land(results)
 		}

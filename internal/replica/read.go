@@ -5,78 +5,150 @@ import (
 	"errors"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 	"github.com/tidemark-kv/tidemark/txn"
 )
 
-// closeWait is how long a follower waits for a timestamp to close. A healthy one
-// needs a round trip.
-const closeWait = 4 * beatInterval
-
 // ErrWouldWait answers a call that was told not to wait.
 var ErrWouldWait = errors.New("the call would have to wait")
 
-// Read serves one page as the range's leader.
-func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peerpb.Page, error) {
-	if !wait && !Quick(read) {
-		return nil, ErrWouldWait
-	}
-	snapshot := snapshotOf(read)
-	observed, blocking, err := r.admitRead(ctx, read, &snapshot)
-	if err != nil {
-		return nil, err
-	}
-	if blocking != nil {
-		if !wait {
-			return nil, ErrWouldWait
-		}
-		select {
-		case <-blocking.done:
-			err = blocking.err
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-		if err != nil {
-			return nil, kvpb.Unavailable("waiting for an earlier write: %v", err)
-		}
-	}
-	return r.evaluate(read, snapshot, observed)
-}
+// The message that brought the timestamp moved this clock, so its sender broke the rules.
+var errAheadOfClock = kvpb.Errorf(kvpb.Error_INTERNAL, "a request's timestamp is ahead of its leader's clock")
 
 // Quick reports whether a read is too little work to be worth a goroutine.
 func Quick(read *peerpb.Read) bool {
-	return !read.Strict && (read.Kind == peerpb.Read_GET || read.MaxItems > 0 && read.MaxItems <= 1000)
+	small := read.Kind == peerpb.Read_GET || read.MaxItems > 0 && read.MaxItems <= 1000 ||
+		read.Kind == peerpb.Read_OBSERVE || read.Kind == peerpb.Read_UNCHANGED && kvpb.IsPoint(read.Start, read.End)
+	return small && !read.Strict && read.ReserveMs == 0
 }
 
 func snapshotOf(read *peerpb.Read) txn.Snapshot {
 	return txn.Snapshot{Timestamp: hlc.Timestamp(read.Timestamp), Limit: hlc.Timestamp(read.Limit), Current: read.Current}
 }
 
-// admitRead returns the leader's clock, above which all later writes are stamped,
-// and the last earlier write that the read must wait for.
-func (r *Replica) admitRead(ctx context.Context, read *peerpb.Read, snapshot *txn.Snapshot) (hlc.Timestamp, *batch, error) {
+// leaderRead is one read on its way through a leader.
+type leaderRead struct {
+	*peerpb.Read
+	snapshot txn.Snapshot
+	// observed is the leader's clock at some moment since the snapshot began.
+	observed hlc.Timestamp
+	// settling is set while the snapshot may still have to pass a commit that was
+	// acknowledged at another leader's timestamp.
+	settling bool
+}
+
+// Read serves one page as the range's leader.
+func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peerpb.Page, error) {
+	if !wait && !Quick(read) {
+		return nil, ErrWouldWait
+	}
+	if read.ReserveMs != 0 {
+		if err := r.reserve(ctx, read); err != nil {
+			return nil, err
+		}
+	}
+	lr := leaderRead{Read: read, snapshot: snapshotOf(read)}
+	for {
+		reach, err := r.clear(ctx, &lr, wait)
+		if err != nil {
+			return nil, err
+		}
+		if resolved := hlc.Timestamp(r.state.Load().Resolved); lr.settling && resolved > reach {
+			lr.snapshot.Timestamp, lr.settling = resolved, false
+			continue
+		}
+		page, err := r.evaluate(read, lr.snapshot.View(lr.observed))
+		for lr.snapshot.Retry(err, lr.observed) && lr.snapshot.Timestamp <= reach {
+			page, err = r.evaluate(read, lr.snapshot.View(lr.observed))
+		}
+		if lr.snapshot.Timestamp > reach {
+			continue // there may be more to wait for
+		}
+		if err == nil {
+			page.Observed, page.Retries = uint64(lr.observed), lr.snapshot.Retries
+		}
+		return page, err
+	}
+}
+
+// clear waits until nothing more can be written to the read's keys at or below the
+// timestamp that it returns.
+func (r *Replica) clear(ctx context.Context, lr *leaderRead, wait bool) (hlc.Timestamp, error) {
+	for {
+		reach, blocking, err := r.admitRead(ctx, lr)
+		if err != nil || lr.Kind == peerpb.Read_RELEASE {
+			return reach, err
+		}
+		if blocking != nil {
+			if !wait {
+				return 0, ErrWouldWait
+			}
+			select {
+			case <-blocking.done:
+				err = blocking.err
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+			if err != nil {
+				return 0, kvpb.Unavailable("waiting for an earlier write: %v", err)
+			}
+		}
+		// After that, since a prepare that was in flight is a lock now.
+		var lock *state.Lock
+		if locks := r.locks.Load(); locks.Oldest() <= reach {
+			lock, _ = locks.Writing(kvpb.Spans{lr.Span()}, reach)
+		}
+		if lock == nil {
+			return reach, nil
+		}
+		if !wait {
+			return 0, ErrWouldWait
+		}
+		if err := r.waitFor(ctx, lock.Gone()); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// admitRead returns how far the read may move, above which all later writes are
+// stamped, and the last earlier write that it must wait for.
+func (r *Replica) admitRead(ctx context.Context, lr *leaderRead) (hlc.Timestamp, *batch, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	observed, err := r.admit()
+	now, err := r.admit()
 	if err != nil {
 		return 0, nil, err
 	}
-	if snapshot.Timestamp > observed {
-		// The read's message moved this clock, so its sender broke the rules.
-		return 0, nil, kvpb.Errorf(kvpb.Error_INTERNAL, "a read at %v is ahead of its leader's clock", snapshot.Timestamp)
+	t, first := r.tenure, lr.observed == 0
+	if lr.snapshot.Timestamp > now {
+		return 0, nil, errAheadOfClock
 	}
-	// A scan's later pages could not retry. A strict read trusts no clock. And past
-	// the limit, the read was either slow to arrive or stamped by a bad clock.
-	if read.Kind != peerpb.Read_GET || read.Strict || observed > snapshot.Limit {
-		snapshot.Settle(observed)
+	if first {
+		lr.observed = now
+		for _, o := range lr.Observations {
+			if o.Node == r.store.Node {
+				lr.observed = min(now, hlc.Timestamp(o.Clock))
+			}
+		}
+		// A scan's later pages could not retry. A strict read trusts no clock. And past
+		// the limit, the read was either slow to arrive or stamped by a bad clock.
+		if lr.snapshot.Uncertain() && !lr.Shared && (lr.Kind != peerpb.Read_GET || lr.Strict || now > lr.snapshot.Limit) {
+			lr.snapshot.Settle(now)
+			lr.settling = true
+		}
+		if lr.Kind == peerpb.Read_RELEASE {
+			t.unreserve(lr.Age)
+		}
 	}
-	t := r.tenure
-	blocking := t.flight.blocking(read, snapshot.Reach(observed))
-	if read.Strict {
+	lr.observed = max(lr.observed, t.start)
+	reach := lr.snapshot.Reach(lr.observed)
+	blocking := t.flight.blocking(lr.Read, reach)
+	if lr.Strict && first {
 		asked := r.store.Source.Boot()
-		r.store.requestBeat()
+		r.wantBeat()
 		if err := r.await(ctx, func() bool { return r.tenure != t || t.lease.majority.sent > asked }); err != nil {
 			return 0, nil, err
 		}
@@ -84,58 +156,19 @@ func (r *Replica) admitRead(ctx context.Context, read *peerpb.Read, snapshot *tx
 			return 0, nil, kvpb.Unavailable("no majority confirmed the lease of range %d", r.rangeID)
 		}
 	}
-	return observed, blocking, nil
+	return reach, blocking, nil
 }
 
-func (r *Replica) evaluate(read *peerpb.Read, snapshot txn.Snapshot, observed hlc.Timestamp) (page *peerpb.Page, _ error) {
-	err := snapshot.Read(observed, func(view mvcc.View) (err error) {
-		page, err = r.store.engine.ReadPage(r.Descriptor(), read, view)
-		return err
-	})
-	if r.destroyed.Load() { // checked last, since the data may have gone during the read
-		return nil, kvpb.Unavailable("node %d no longer holds range %d", r.store.Node, r.rangeID)
+// evaluate reads the engine. The bounds are checked only now, since the read may
+// have waited for a split.
+func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page, err error) {
+	tenancy, d := r.tenancy.Load(), r.Descriptor()
+	held := state.PlaceOf(mvcc.Space(d.Space), read).In(d)
+	if held {
+		page, err = r.store.engine.ReadPage(d, read, view)
 	}
-	if err != nil {
-		return nil, err
+	if !held || tenancy%2 == 1 || r.tenancy.Load() != tenancy {
+		return nil, kvpb.Unavailable("range %d on node %d no longer holds the key", r.rangeID, r.store.Node)
 	}
-	for _, retry := range snapshot.Retries {
-		page.Retries = append(page.Retries, &kvpb.Retry{Key: retry.Key, Version: uint64(retry.Version), MovedTo: uint64(retry.MovedTo)})
-	}
-	return page, nil
-}
-
-// Closed returns the timestamp at or below which this replica's data is final.
-func (r *Replica) Closed() hlc.Timestamp {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.closed.timestamp
-}
-
-// AwaitClosed asks the leader to close ts, which this node's clock must have
-// passed, and waits a little for that. It returns the closed timestamp.
-func (r *Replica) AwaitClosed(ctx context.Context, ts hlc.Timestamp) hlc.Timestamp {
-	ctx, cancel := context.WithTimeout(ctx, closeWait)
-	defer cancel()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch leader := r.Leader(); {
-	case r.closed.timestamp >= ts || leader == 0:
-		return r.closed.timestamp
-	case leader == r.store.Node:
-		r.store.requestBeat()
-	default:
-		r.store.Transport.Send(leader, &peerpb.RaftMessage{WantBeat: true})
-	}
-	_ = r.await(ctx, func() bool { return r.closed.timestamp >= ts }) // the result tells
-	return r.closed.timestamp
-}
-
-// ReadClosed serves one page at a timestamp that is closed here, with no lease
-// and no message.
-func (r *Replica) ReadClosed(read *peerpb.Read) (*peerpb.Page, error) {
-	snapshot := snapshotOf(read)
-	if closed := r.Closed(); max(snapshot.Timestamp, snapshot.Limit) > closed {
-		return nil, kvpb.Unavailable("node %d has range %d only up to %v", r.store.Node, r.rangeID, closed)
-	}
-	return r.evaluate(read, snapshot, 0)
+	return page, err
 }

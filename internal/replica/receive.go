@@ -16,9 +16,11 @@ import (
 func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 	switch {
 	case m.WantBeat:
-		s.requestBeat()
+		if r := s.Replica(m.RangeId); r != nil {
+			r.wantBeat()
+		}
 	case m.Beat != nil:
-		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound}
+		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load()}
 		for _, b := range m.Beat.Ranges {
 			if r := s.Replica(b.RangeId); r != nil && r.follow(b, hlc.Timestamp(m.Beat.Bound)) {
 				ack.Ranges = append(ack.Ranges, &peerpb.RangeBeat{RangeId: b.RangeId, Term: b.Term, Follower: b.Follower})
@@ -28,7 +30,7 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 	case m.Ack != nil:
 		for _, b := range m.Ack.Ranges {
 			if r := s.Replica(b.RangeId); r != nil {
-				r.acknowledged(b, grant{time.Duration(m.Ack.Sent), hlc.Timestamp(m.Ack.Bound)})
+				r.acknowledged(b, grant{time.Duration(m.Ack.Sent), hlc.Timestamp(m.Ack.Bound), m.Ack.Draining})
 			}
 		}
 	default:
@@ -48,8 +50,11 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 func (r *Replica) receive(m *raftpb.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.paused || m.GetTo() != r.id {
+	if r.pauses > 0 || m.GetTo() != r.id {
 		return
+	}
+	if m.GetType() == raftpb.MsgAppResp && m.GetReject() && m.GetRejectHint() == 0 && r.store.Source.Boot() < r.youngUntil {
+		return // its node has yet to apply the split, and is asked again
 	}
 	if kind := m.GetType(); (kind == raftpb.MsgVote || kind == raftpb.MsgPreVote) && !r.mayVote(m) {
 		return

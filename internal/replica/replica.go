@@ -32,8 +32,16 @@ type Replica struct {
 	state  atomic.Pointer[peerpb.RangeState] // what is applied and visible
 	leader atomic.Uint64                     // a Raft ID, or 0
 
-	durable   atomic.Uint64 // the descriptor's generation on disk
-	destroyed atomic.Bool   // set before its data is deleted
+	locks atomic.Pointer[state.Locks]
+	move  atomic.Pointer[peerpb.Move] // what the balancer has asked of this leader
+	// eagerUntil, on the boot clock, is how long the range is in every beat.
+	eagerUntil atomic.Int64
+
+	durable atomic.Uint64 // the descriptor's generation on disk
+	wanted  atomic.Bool   // in the next early beat
+	// tenancy changes whenever keys leave the replica, and is odd while their data
+	// is being deleted. A read that sees either must not be believed.
+	tenancy atomic.Uint64
 
 	// mu guards the rest. Stamping a write, listing it as in flight and admitting
 	// a read all happen under it, so no read can miss a write stamped below it.
@@ -46,27 +54,40 @@ type Replica struct {
 	closed     closed
 	electAt    time.Duration // on the boot clock
 	leaderless int           // terms since a leader was known
+	// Until youngUntil, the other nodes may not have applied the split that made the range.
+	youngUntil time.Duration
+	heir       bool // this node led its parent then
+	checksum   *checksum
 
 	scheduled bool
 	appending int           // tasks with the log writer
 	applying  int           // tasks with the applier
-	paused    bool          // for a snapshot, or for good: Raft is left alone
+	pauses    int           // while there are any, Raft is left alone
 	changed   chan struct{} // see await
 }
 
-func newReplica(s *Store, st *peerpb.RangeState) (*Replica, error) {
-	r := &Replica{store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
-	// A node that gets a range back starts a new log, as a new replica.
-	r.group = r.rangeID<<32 | r.id>>32
+func newReplica(s *Store, st *peerpb.RangeState, pauses int) (*Replica, error) {
+	r := &Replica{pauses: pauses, store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
+	r.group = groupOf(r.rangeID, r.id)
+	r.mu.Lock() // starting schedules it
+	defer r.mu.Unlock()
 	return r, r.start(st)
 }
+
+// groupOf names a replica's log. A node that gets a range back starts a new one.
+func groupOf(rangeID, raftID uint64) uint64 { return rangeID<<32 | raftID>>32 }
 
 // start builds the Raft node from what is on disk: st in the engine, and the log.
 func (r *Replica) start(st *peerpb.RangeState) (err error) {
 	if err := r.store.log.Align(r.group, st.Index, st.Term); err != nil {
 		return err
 	}
-	r.machine = state.NewMachine(r.store.engine, st)
+	if r.machine, err = state.NewMachine(r.store.engine, st); err != nil {
+		return err
+	}
+	if old := r.locks.Swap(r.machine.Locks()); old != nil {
+		old.Abandon()
+	}
 	r.publish(st)
 	r.durable.Store(st.Range.Generation)
 	r.raft, err = raft.NewRawNode(&raft.Config{
@@ -100,11 +121,19 @@ func (r *Replica) start(st *peerpb.RangeState) (err error) {
 func (r *Replica) publish(st *peerpb.RangeState) {
 	r.state.Store(st)
 	r.closed.advance(st.Index, hlc.Timestamp(st.Closed))
+	r.locks.Load().Tidy()
+	r.rouse()
 	r.notify()
 }
 
 // Descriptor returns the range's bounds and replicas, as far as they are applied.
 func (r *Replica) Descriptor() *peerpb.Descriptor { return r.state.Load().Range }
+
+// State returns what is applied. It must not be modified.
+func (r *Replica) State() *peerpb.RangeState { return r.state.Load() }
+
+// Locks returns the shares of transactions that are prepared here.
+func (r *Replica) Locks() []*state.Lock { return r.locks.Load().All() }
 
 // Leader returns the node that is thought to lead the range, or 0.
 func (r *Replica) Leader() uint64 { return NodeOf(r.leader.Load()) }
@@ -117,6 +146,7 @@ func (r *Replica) Info() *peerpb.RangeInfo {
 	return &peerpb.RangeInfo{
 		Range: st.Range, Term: r.term, Leader: r.Leader(), Bytes: st.Bytes,
 		Settled: r.durable.Load() == st.Range.Generation && slices.Contains(st.Range.Voters, r.id),
+		Move:    r.move.Load(), Pinned: r.tenure != nil && r.tenure.pinned, Frontier: uint64(min(r.closed.timestamp, r.locks.Load().Oldest()-1)),
 	}
 }
 
@@ -145,6 +175,7 @@ func (r *Replica) observe() {
 	}
 	r.term, r.commit = term, status.GetCommit()
 	if r.leader.Swap(status.Lead) != status.Lead {
+		r.rouse()
 		r.notify()
 	}
 	if leads && r.tenure == nil {

@@ -241,7 +241,7 @@ func TestAHandoverReleasesPromises(t *testing.T) {
 func TestALeaderNeedsItsOwnEntryAndAMajoritysPromises(t *testing.T) {
 	play(t, 0, func(s *script) {
 		s.elect()
-		if s.ack(s.nextBeat()); s.serves() || s.r.Closed() != 0 {
+		if s.ack(s.nextBeat()); s.serves() || s.r.Closed(nil) != 0 {
 			s.Fatal("it served or closed before an entry of its term was applied")
 		}
 		if s.commit(2); !s.serves() {
@@ -329,8 +329,8 @@ func TestAWriteInFlightHoldsBackItsKeyAndTheClosedTimestamp(t *testing.T) {
 			s.Fatalf("it closed %v with %v in flight", closed, stamp)
 		}
 		s.commit(3)
-		if page, err := s.get("k"); err != nil || page.Version == 0 || s.r.Closed() < stamp {
-			s.Fatalf("after the commit: %v, %v, closed at %v", page, err, s.r.Closed())
+		if page, err := s.get("k"); err != nil || page.Version == 0 || s.r.Closed(nil) < stamp {
+			s.Fatalf("after the commit: %v, %v, closed at %v", page, err, s.r.Closed(nil))
 		}
 	})
 }
@@ -350,7 +350,7 @@ func TestALeaderThatBeginsAHandoverNeverServesAgainInItsTerm(t *testing.T) {
 	play(t, 0, func(s *script) {
 		s.lead()
 		beat, done := s.nextBeat(), make(chan error)
-		go func() { done <- s.r.Transfer(s.Context(), 2) }()
+		go func() { done <- s.r.Transfer(s.Context(), &peerpb.Transfer{Node: 2}) }()
 		if !s.sentAny(raftpb.MsgTimeoutNow) {
 			s.Fatal("no handover began")
 		}
@@ -402,7 +402,7 @@ func TestALeaderLeftAloneDuringAHandoverServesAgain(t *testing.T) {
 		s.lead()
 		s.commit(s.remove(3))
 		last, done := s.remove(2), make(chan error)
-		go func() { done <- s.r.Transfer(s.Context(), 2) }()
+		go func() { done <- s.r.Transfer(s.Context(), &peerpb.Transfer{Node: 2}) }()
 		if synctest.Wait(); s.serves() {
 			s.Fatal("no handover began")
 		}
@@ -448,7 +448,7 @@ func TestAFollowerClosesATimestampOnlyOnceItHasTheIndex(t *testing.T) {
 
 func TestOnlyCurrentVotersCountTowardsALease(t *testing.T) {
 	var l lease
-	g := grant{time.Hour, 100}
+	g := grant{sent: time.Hour, bound: 100}
 	l.add(one, g, []uint64{one})
 	if !l.covers(time.Hour, 100) {
 		t.Error("a sole voter has no lease")

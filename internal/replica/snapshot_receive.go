@@ -1,10 +1,12 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -30,6 +32,11 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 	st := chunk.State
 	if st.GetRange() == nil || chunk.Replica == 0 || ReplicaOn(st.Range, s.Node) != chunk.Replica {
 		return fmt.Errorf("the snapshot is not for a replica on node %d", s.Node)
+	}
+	s.installing.Lock()
+	_, err = s.roomFor(st.Range)
+	if s.installing.Unlock(); err != nil {
+		return err
 	}
 	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range)}
 	defer func() { err = errors.Join(err, files.finish(), s.FS.RemoveAll(files.dir)) }()
@@ -66,18 +73,25 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *tables) error {
 	s.installing.Lock()
 	defer s.installing.Unlock()
-	r := s.Replica(st.Range.Id)
-	if id := ReplicaOn(st.Range, s.Node); r != nil && r.id != id || id <= s.discarded[st.Range.Id] {
-		return fmt.Errorf("node %d holds another replica of range %d, or has deleted that one", s.Node, st.Range.Id)
+	r, err := s.roomFor(st.Range)
+	if err != nil {
+		return err
 	}
+	data := files.spans[len(files.spans)-1]
 	if r != nil {
 		defer r.resume()
 		if err := r.pause(ctx); err != nil || r.state.Load().Index >= st.Index {
 			return err
 		}
+		// Keys that were split off meanwhile go too. Their range gets its own snapshot.
+		if old := r.Descriptor(); !bytes.Equal(old.End, st.Range.End) {
+			spans := state.Spans(old)
+			data = spans[len(spans)-1]
+			r.tenancy.Add(1)
+			defer r.tenancy.Add(1)
+		}
 	}
-	data := files.spans[len(files.spans)-1]
-	_, err := s.db.IngestAndExcise(s.ctx, files.paths, nil, nil, pebble.KeyRange{Start: data.Lower, End: data.Upper})
+	_, err = s.db.IngestAndExcise(s.ctx, files.paths, nil, nil, pebble.KeyRange{Start: data.Lower, End: data.Upper})
 	if err = errors.Join(err, s.engine.Replaced()); err == nil && r == nil {
 		err = s.add(st)
 	} else if err == nil {
@@ -93,18 +107,33 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 	return nil
 }
 
+// roomFor returns the replica that a snapshot would replace, if any. It refuses one
+// with keys of another: that one has yet to apply a split, or to be deleted.
+func (s *Store) roomFor(d *peerpb.Descriptor) (*Replica, error) {
+	s.changing.Lock() // so that no split is half done
+	defer s.changing.Unlock()
+	r := s.Replica(d.Id)
+	if id := ReplicaOn(d, s.Node); r != nil && r.id != id || id <= s.discarded[d.Id] {
+		return nil, fmt.Errorf("node %d holds another replica of range %d, or has deleted that one", s.Node, d.Id)
+	}
+	if i := slices.IndexFunc(s.Replicas(), func(o *Replica) bool { return state.Overlap(o.Descriptor(), d) }); r == nil && i >= 0 {
+		return nil, fmt.Errorf("node %d still holds keys of range %d in range %d", s.Node, d.Id, s.Replicas()[i].rangeID)
+	}
+	return r, nil
+}
+
 // pause stops the replica's Raft node, and waits for its tasks.
 func (r *Replica) pause(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.paused = true
+	r.pauses++
 	return r.await(ctx, func() bool { return r.appending+r.applying == 0 })
 }
 
 func (r *Replica) resume() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.paused = r.store.ctx.Err() != nil
+	r.pauses--
 	r.schedule()
 }
 

@@ -54,31 +54,30 @@ func (r *Replica) writeSnapshot(to uint64, send func(*peerpb.SnapshotChunk) erro
 		return err
 	}
 	defer func() { err = errors.Join(err, it.Close()) }()
-	states, err := state.Read(it)
+	st, err := state.Read(it, r.rangeID)
 	if err != nil {
 		return err
 	}
-	st := states[r.rangeID]
 	if st == nil {
 		return errors.New("the replica was deleted while its snapshot was queued")
 	}
 	chunk, size := &peerpb.SnapshotChunk{State: st, Replica: to}, 0
 	for _, span := range state.Spans(st.Range) {
-		it.SetBounds(span.Lower, span.Upper)
-		for ok := it.First(); ok; ok = it.Next() {
-			value, err := it.ValueAndErr()
-			if err != nil {
-				return err
+		err := state.Each(it, span, func(key, value []byte) error {
+			chunk.Keys, chunk.Values = append(chunk.Keys, bytes.Clone(key)), append(chunk.Values, bytes.Clone(value))
+			size += len(key) + len(value)
+			if size < chunkBytes {
+				return nil
 			}
-			chunk.Keys, chunk.Values = append(chunk.Keys, bytes.Clone(it.Key())), append(chunk.Values, bytes.Clone(value))
-			if size += len(it.Key()) + len(value); size >= chunkBytes {
-				if err := send(chunk); err != nil {
+			full := chunk
+			for chunk = new(peerpb.SnapshotChunk); size >= chunkBytes; size -= chunkBytes {
+				if err := r.store.throttle.WaitN(r.store.ctx, chunkBytes); err != nil {
 					return err
 				}
-				chunk, size = new(peerpb.SnapshotChunk), 0
 			}
-		}
-		if err := it.Error(); err != nil {
+			return send(full)
+		})
+		if err != nil {
 			return err
 		}
 	}

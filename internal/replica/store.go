@@ -14,6 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
@@ -45,8 +46,10 @@ type Config struct {
 	// LogBytes is how much Raft log is kept for followers that are away. One that
 	// misses more needs a snapshot.
 	LogBytes int64
-	Source   hlc.Source
-	Clock    *hlc.Clock
+	// SnapshotRate is the most bytes per second that are sent as snapshots.
+	SnapshotRate int64
+	Source       hlc.Source
+	Clock        *hlc.Clock
 	// StartMark is the clock's high-water mark from the node's last run, or 0.
 	StartMark hlc.Timestamp
 	Transport Transport
@@ -71,15 +74,21 @@ type Store struct {
 	ready   *rpc.Outbox[*Replica]
 	appends *rpc.Outbox[task]
 	applies *rpc.Outbox[task]
+	flushes *rpc.Outbox[func()] // each runs once what was applied before it is durable
 	beatNow chan struct{}
+	// draining is set once the node wants no more leases.
+	draining atomic.Bool
 
+	throttle   *rate.Limiter
 	sending    chan struct{}     // a slot for each snapshot that is being sent
-	installing sync.Mutex        // held to install a snapshot, or add or remove a replica
+	installing sync.Mutex        // held to install a snapshot, or to remove a replica
 	discarded  map[uint64]uint64 // under it: each range's last deleted replica, which no late snapshot may revive
+	changing   sync.Mutex        // held to replace replicas
 	replicas   atomic.Pointer[replicaSet]
 }
 
-// replicaSet is never modified, only replaced.
+// replicaSet is never modified, only replaced. Its ranges are disjoint, except that
+// a split adds the new range just before it narrows the old one.
 type replicaSet struct {
 	byID   map[uint64]*Replica
 	sorted []*Replica // by space, then start key
@@ -93,6 +102,8 @@ func Open(cfg Config) (_ *Store, err error) {
 		ready:     rpc.NewOutbox[*Replica](math.MaxInt),
 		appends:   rpc.NewOutbox[task](math.MaxInt),
 		applies:   rpc.NewOutbox[task](math.MaxInt),
+		flushes:   rpc.NewOutbox[func()](math.MaxInt),
+		throttle:  rate.NewLimiter(rate.Limit(cfg.SnapshotRate), chunkBytes),
 		discarded: map[uint64]uint64{},
 		beatNow:   make(chan struct{}, 1),
 		sending:   make(chan struct{}, 2),
@@ -132,22 +143,29 @@ func (s *Store) load() error {
 
 // add starts a replica from a state that is durable in the engine.
 func (s *Store) add(st *peerpb.RangeState) error {
-	r, err := newReplica(s, st)
+	r, err := newReplica(s, st, 0)
 	if err != nil {
 		return fmt.Errorf("opening range %d: %w", st.Range.Id, err)
 	}
-	s.changeSet(func(byID map[uint64]*Replica) { byID[r.rangeID] = r })
+	s.list(r, true)
 	return nil
 }
 
-func (s *Store) changeSet(change func(byID map[uint64]*Replica)) {
-	set := &replicaSet{byID: maps.Clone(s.replicas.Load().byID)}
-	change(set.byID)
-	set.sorted = slices.SortedFunc(maps.Values(set.byID), func(a, b *Replica) int {
-		return state.CompareRanges(a.Descriptor(), b.Descriptor())
-	})
+// list puts a replica in the set in place of any other of its range, or takes it out.
+func (s *Store) list(r *Replica, present bool) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	old := s.replicas.Load()
+	set := &replicaSet{maps.Clone(old.byID), slices.DeleteFunc(slices.Clone(old.sorted), func(o *Replica) bool { return o.rangeID == r.rangeID })}
+	if delete(set.byID, r.rangeID); present {
+		i, _ := slices.BinarySearchFunc(set.sorted, r, func(a, b *Replica) int { return state.CompareRanges(a.Descriptor(), b.Descriptor()) })
+		set.byID[r.rangeID], set.sorted = r, slices.Insert(set.sorted, i, r)
+	}
 	s.replicas.Store(set)
 }
+
+// FirstRanges is how many ranges a cluster starts with. Their IDs count from 1.
+const FirstRanges = 2
 
 // Bootstrap creates a cluster's first two ranges, with this node as their only
 // replica, unless it has done so before. The system range starts with one key.
@@ -159,9 +177,8 @@ func (s *Store) Bootstrap(key, value []byte) error {
 	}
 	b := s.db.NewBatch()
 	_, err := mvcc.Put(b, state.SystemSpace, mvcc.Version{Key: key, Value: value, Timestamp: 1})
-	for i, space := range []mvcc.Space{state.UserSpace, state.SystemSpace} {
-		// The log starts above 0, so that every other replica starts from a snapshot.
-		err = errors.Join(err, state.Save(b, &peerpb.RangeState{Index: 1, Term: 1, Range: &peerpb.Descriptor{
+	for i, space := range [FirstRanges]mvcc.Space{state.UserSpace, state.SystemSpace} {
+		err = errors.Join(err, state.Save(b, &peerpb.RangeState{Index: state.FirstIndex, Term: 1, Range: &peerpb.Descriptor{
 			Id: uint64(i + 1), Space: uint32(space), Generation: 1, Voters: []uint64{raftID(1, s.Node)},
 		}}))
 	}
@@ -178,13 +195,13 @@ func (s *Store) Bootstrap(key, value []byte) error {
 // invariant breaks, which it returns. Either way every waiting call is released.
 func (s *Store) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
-	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.beat, s.truncate} {
+	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.makeDurable, s.beat, s.truncate} {
 		s.jobs.Go(func() { s.stop(loop()) })
 	}
 	s.jobs.Wait()
 	for _, r := range s.Replicas() {
 		r.mu.Lock()
-		r.paused = true
+		r.pauses++
 		r.endTenure()
 		r.mu.Unlock()
 	}
@@ -219,6 +236,25 @@ func (s *Store) flush(ctx context.Context) error {
 	}
 }
 
+// makeDurable flushes for many ranges at once, and apart from the applier.
+func (s *Store) makeDurable() (err error) {
+	var waiting []func()
+	for {
+		if waiting, err = s.flushes.Take(s.ctx, waiting); err != nil {
+			return err
+		}
+		if err := s.flush(s.ctx); err != nil {
+			return err
+		}
+		for _, then := range waiting {
+			then()
+		}
+	}
+}
+
+// Drain tells the other nodes to hand this one no more leases.
+func (s *Store) Drain() { s.draining.Store(true) }
+
 // Replicas returns the replicas in key order. The slice must not be modified.
 func (s *Store) Replicas() []*Replica { return s.replicas.Load().sorted }
 
@@ -231,34 +267,9 @@ func (s *Store) Holding(place state.Place) *Replica {
 	return r
 }
 
-// Serve answers a request for one of this node's ranges, as its leader. Unless
-// wait is set, one that cannot be answered at once gets nil.
-func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) *peerpb.RangeResponse {
-	resp := new(peerpb.RangeResponse)
-	var err error
-	switch r := s.Replica(req.RangeId); {
-	case req.Ranges:
-		for _, r := range s.Replicas() {
-			resp.Ranges = append(resp.Ranges, r.Info())
-		}
-	case req.Read == nil && req.Write == nil && req.TransferTo == 0 && req.AwaitClosed == 0:
-	case r == nil:
-		err = kvpb.Unavailable("node %d has no replica of range %d", s.Node, req.RangeId)
-	case req.Read != nil:
-		if resp.Page, err = r.Read(ctx, req.Read, wait); errors.Is(err, ErrWouldWait) {
-			return nil
-		}
-	case !wait:
-		return nil
-	case req.Write != nil:
-		resp.Result, err = r.Write(ctx, req.Write)
-	case req.AwaitClosed != 0:
-		r.AwaitClosed(ctx, hlc.Timestamp(req.AwaitClosed))
-	default:
-		err = r.Transfer(ctx, req.TransferTo)
-	}
-	resp.Error = kvpb.AsError(err)
-	return resp
+// Touching returns this node's replicas that hold a key of a span, in order.
+func (s *Store) Touching(space mvcc.Space, span *kvpb.Span) []*Replica {
+	return state.Touching(s.Replicas(), (*Replica).Descriptor, space, span)
 }
 
 // A replica's Raft ID holds the generation of the descriptor that added it, so

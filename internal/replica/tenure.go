@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
 const (
@@ -36,6 +37,11 @@ type tenure struct {
 	lease lease
 	// established is set once an entry of this term, and so all before it, is applied.
 	established bool
+	// start is the clock then. An observation of this node counts as no lower, since
+	// one from before says nothing of what another leader stamped.
+	start hlc.Timestamp
+	// pinned is set if an operator chose this leader.
+	pinned bool
 	// handover is when one began, or 0. From then on the term serves nothing, since
 	// the successor's votes ignore promises.
 	handover  time.Duration
@@ -44,6 +50,7 @@ type tenure struct {
 	flight    flight
 	held      []*write // timed ahead of the clock, earliest first
 	heldBytes int
+	claims    []*claim
 
 	ticked time.Duration
 	heard  map[uint64]time.Duration // each follower's last Raft message
@@ -51,8 +58,8 @@ type tenure struct {
 
 func (r *Replica) beginTenure() {
 	r.tenure = &tenure{began: r.store.Source.Boot(), heard: map[uint64]time.Duration{}}
-	r.log.Info("leading", "term", r.term)
-	r.store.requestBeat()
+	r.log.Debug("leading", "term", r.term)
+	r.wantBeat()
 }
 
 func (r *Replica) endTenure() {
@@ -60,8 +67,10 @@ func (r *Replica) endTenure() {
 		r.tenure = nil
 		t.flight.abandon(r.rangeID)
 		t.dropHeld()
+		t.dropClaims()
+		r.move.Store(nil)
 		r.notify()
-		r.log.Info("no longer leading", "term", r.term)
+		r.log.Debug("no longer leading", "term", r.term)
 	}
 }
 
@@ -132,7 +141,10 @@ func (r *Replica) campaign(now time.Duration) {
 	if !r.free(forgotten) {
 		return
 	}
-	r.deferElection(pollTime)
+	if r.deferElection(pollTime); r.heir && now < r.youngUntil {
+		r.electAt = now + beatInterval/2
+	}
+	r.rouse()
 	err := r.raft.ForgetLeader()
 	if err == nil && slices.Contains(r.Descriptor().Voters, r.id) {
 		err = r.raft.Campaign()
@@ -144,18 +156,23 @@ func (r *Replica) campaign(now time.Duration) {
 }
 
 // Transfer hands the range over to another node, and waits until that one leads.
-func (r *Replica) Transfer(ctx context.Context, node uint64) error {
+func (r *Replica) Transfer(ctx context.Context, to *peerpb.Transfer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, err := r.admit(); err != nil || node == r.store.Node {
+	if _, err := r.admit(); err != nil {
 		return err
+	}
+	node := to.Node
+	if node == r.store.Node {
+		r.tenure.pinned = r.tenure.pinned || to.Pin
+		return nil
 	}
 	target := ReplicaOn(r.Descriptor(), node)
 	if target == 0 {
 		return kvpb.Invalid("node %d has no replica of range %d", node, r.rangeID)
 	}
-	if !slices.Contains(r.followers(), Follower{Node: node, Voter: true, CaughtUp: true}) {
-		return kvpb.Unavailable("node %d cannot lead range %d yet: it is unreachable, or still catching up", node, r.rangeID)
+	if !slices.ContainsFunc(r.followers(), func(f Follower) bool { return f.Node == node && f.CanLead() }) {
+		return kvpb.Unavailable("node %d cannot lead range %d yet: it is unreachable, stopping, or still catching up", node, r.rangeID)
 	}
 	t := r.tenure
 	if err := r.propose(); err != nil {
@@ -165,6 +182,7 @@ func (r *Replica) Transfer(ctx context.Context, node uint64) error {
 	t.handover, t.successor = r.store.Source.Boot(), target
 	t.dropHeld()
 	r.raft.TransferLeader(target)
+	r.rouse()
 	r.observe()
 
 	ctx, cancel := context.WithTimeout(ctx, 2*leaseDuration)

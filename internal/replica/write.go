@@ -23,8 +23,10 @@ const (
 
 // write is a command on its way into a batch.
 type write struct {
-	cmd  *peerpb.Command
-	size int
+	cmd   *peerpb.Command
+	size  int
+	age   uint64
+	claim *claim // once a lock has blocked it
 
 	batch *batch
 	index int
@@ -40,9 +42,52 @@ func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Resul
 	if w.size > maxCommandBytes {
 		return nil, kvpb.Invalid("the write takes %d bytes as sent; the limit is %d", w.size, maxCommandBytes)
 	}
-	if err := r.submit(w); err != nil {
-		return nil, err
+	if cmd.Kind == peerpb.Command_SPLIT {
+		if err := r.weighSplit(cmd); err != nil {
+			return nil, err
+		}
 	}
+	defer func() {
+		if w.claim != nil {
+			r.unclaim(w.claim)
+		}
+	}()
+	for {
+		turn, err := r.submit(w)
+		if turn == nil && err == nil {
+			result, err := r.outcome(ctx, w)
+			if err != nil || len(result.BlockedBy) == 0 {
+				return result, err
+			}
+			turn = r.queueBehind(w, result.BlockedBy)
+		}
+		if turn != nil {
+			err = r.waitFor(ctx, turn)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// queueBehind keeps the place of a write that a lock has blocked. It returns what
+// to wait for, or nil if the lock has gone.
+func (r *Replica) queueBehind(w *write, attempt []byte) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w.batch, w.placed = nil, nil
+	if t := r.tenure; t != nil && !slices.Contains(t.claims, w.claim) {
+		footprint := w.cmd.Footprint()
+		w.claim = t.addClaim(w.age, kvpb.Union(footprint.Reads, footprint.Writes), false)
+	}
+	if lock := r.locks.Load().Of(attempt); lock != nil {
+		return lock.Gone()
+	}
+	return nil
+}
+
+// outcome waits until a submitted write is applied.
+func (r *Replica) outcome(ctx context.Context, w *write) (*peerpb.Result, error) {
 	if w.placed != nil {
 		select {
 		case <-w.placed:
@@ -64,27 +109,47 @@ func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Resul
 	return w.batch.results[w.index], nil
 }
 
-func (r *Replica) submit(w *write) error {
+// submit stamps or holds a write, or returns the turn that it must wait for.
+func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, err := r.admit()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	t := r.tenure
-	if t.flight.bytes+t.heldBytes+w.size > maxFlightBytes {
-		return kvpb.Unavailable("range %d is overloaded: %d MiB of writes are waiting", r.rangeID, maxFlightBytes>>20)
+	t, cmd := r.tenure, w.cmd
+	if d := r.Descriptor(); !kvpb.Holds(d.Start, d.End, cmd.Key) {
+		return nil, kvpb.Unavailable("range %d does not hold the key", r.rangeID)
 	}
-	if w.cmd.At <= uint64(now) {
+	// Refusing these would only keep the locks that others are waiting for.
+	settles := cmd.Kind == peerpb.Command_RESOLVE || cmd.Kind == peerpb.Command_INQUIRE
+	if t.flight.bytes+t.heldBytes+w.size > maxFlightBytes && !settles {
+		return nil, kvpb.Unavailable("range %d is overloaded: %d MiB of writes are waiting", r.rangeID, maxFlightBytes>>20)
+	}
+	if max(cmd.Snapshot, cmd.Outcome.GetStamp()) >= uint64(now) {
+		return nil, errAheadOfClock
+	}
+	w.age = cmp.Or(w.age, cmd.Age, uint64(now))
+	// A prepare must not wait for its elders, who may be waiting for its other shares.
+	if c := t.inWay(cmd, w.age); cmd.Kind == peerpb.Command_PREPARE {
+		cmd.Yield = c != nil
+	} else if c != nil {
+		return c.gone, nil
+	}
+	// Whoever is next finds this write in flight.
+	if len(t.claims) > 0 && cmd.Age != 0 && !cmd.Yield {
+		t.unreserve(cmd.Age)
+	}
+	if cmd.At <= uint64(now) {
 		r.place(w, now)
-		return nil
+		return nil, nil
 	}
 	w.placed = make(chan struct{})
 	// After any that are held for the same moment.
 	i, _ := slices.BinarySearchFunc(t.held, w.cmd.At+1, func(h *write, at uint64) int { return cmp.Compare(h.cmd.At, at) })
 	t.held = slices.Insert(t.held, i, w)
 	t.heldBytes += w.size
-	return nil
+	return nil, nil
 }
 
 func (r *Replica) place(w *write, stamp hlc.Timestamp) {

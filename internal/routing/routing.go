@@ -7,10 +7,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
-	"golang.org/x/sync/singleflight"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tidemark-kv/tidemark/internal/cluster"
 	"github.com/tidemark-kv/tidemark/internal/replica"
@@ -19,17 +19,26 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// surveyTimeout is how long a frozen node can hold up a survey.
-const surveyTimeout = 250 * time.Millisecond
+// lookups is how many ranges are looked for at a time. Whoever waits for a turn
+// may find that its range has been found meanwhile.
+const lookups = 8
 
 // Router routes one node's requests.
 type Router struct {
 	Store *replica.Store
 	Peers *cluster.Peers
 
-	// known is the last survey, for ranges that have no replica here.
-	known   atomic.Pointer[[]*peerpb.RangeInfo]
-	surveys singleflight.Group
+	// known holds other nodes' word on ranges, disjoint and in order. It is replaced whole.
+	known    atomic.Pointer[[]*peerpb.RangeInfo]
+	learning sync.Mutex // held to replace it
+	looking  *semaphore.Weighted
+}
+
+// New returns a router.
+func New(store *replica.Store, peers *cluster.Peers) *Router {
+	r := &Router{Store: store, Peers: peers, looking: semaphore.NewWeighted(lookups)}
+	r.known.Store(new([]*peerpb.RangeInfo))
+	return r
 }
 
 // Target is where a request went.
@@ -53,7 +62,7 @@ const (
 // Send makes one attempt to have the leader of a place's range serve a request.
 func (r *Router) Send(ctx context.Context, place state.Place, req *peerpb.RangeRequest, reach Reach) (*peerpb.RangeResponse, Target, error) {
 	wait := reach != AtOnce
-	target, err := r.locate(ctx, place, wait)
+	target, err := r.Locate(ctx, place, wait)
 	if err != nil {
 		return nil, target, err
 	}
@@ -67,71 +76,89 @@ func (r *Router) Send(ctx context.Context, place state.Place, req *peerpb.RangeR
 	if err == nil && resp == nil {
 		return nil, target, replica.ErrWouldWait
 	}
-	if err = cmp.Or(err, resp.GetError().Err()); err != nil {
-		r.known.Store(nil)
+	if err = cmp.Or(err, resp.GetError().Err()); outdated(target, req, resp, err) {
+		r.replace(target.Range)
 	}
 	return resp, target, err
 }
 
-func (r *Router) locate(ctx context.Context, place state.Place, wait bool) (t Target, _ error) {
-	if local := r.Store.Holding(place); local != nil {
-		t = Target{local.Descriptor(), local.Leader()}
+// Call has a node, which may be this one, serve a request.
+func (r *Router) Call(ctx context.Context, node uint64, req *peerpb.RangeRequest) (resp *peerpb.RangeResponse, err error) {
+	if node == r.Peers.ID {
+		resp = r.Store.Serve(ctx, req, true)
 	} else {
-		known := r.known.Load()
-		if known == nil && !wait {
-			return t, replica.ErrWouldWait
-		}
-		if known == nil {
-			survey, _, _ := r.surveys.Do("", func() (any, error) { return r.Survey(context.WithoutCancel(ctx)), nil })
-			known = new(survey.([]*peerpb.RangeInfo))
-			r.known.Store(known)
-		}
-		info, _ := state.Find(*known, (*peerpb.RangeInfo).GetRange, place)
-		t = Target{info.GetRange(), info.GetLeader()}
+		resp, err = r.Peers.Call(ctx, node, req)
 	}
-	if t.Leader != 0 {
-		return t, nil
-	}
-	r.known.Store(nil)
-	if t.Range == nil {
-		return t, kvpb.Unavailable("%s reaches no node that holds the key's range", r.Peers.Name(r.Peers.ID))
-	}
-	return t, kvpb.Unavailable("%s knows of no leader for range %d: an election is under way, or a majority of its replicas is out of reach", r.Peers.Name(r.Peers.ID), t.Range.Id)
+	return resp, cmp.Or(err, resp.GetError().Err())
 }
 
-// Survey asks every node in service for its replicas, and returns the latest word
-// on each range, in order.
-func (r *Router) Survey(ctx context.Context) []*peerpb.RangeInfo {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	req := &peerpb.RangeRequest{Ranges: true}
-	reports := map[uint64][]*peerpb.RangeInfo{}
-	for _, answer := range append(r.Peers.CallAll(ctx, req), r.Store.Serve(ctx, req, true)) {
-		for _, info := range answer.Ranges {
-			reports[info.Range.Id] = append(reports[info.Range.Id], info)
-		}
+// outdated reports whether an answer casts doubt on where its request was sent.
+func outdated(t Target, req *peerpb.RangeRequest, resp *peerpb.RangeResponse, err error) bool {
+	if err != nil {
+		return kvpb.AsError(err).Retryable()
 	}
-	var ranges []*peerpb.RangeInfo
-	for _, infos := range reports {
-		ranges = append(ranges, merge(infos))
+	if resp.Page.GetPartial() {
+		return t.Range.Span().Covers(req.Read.Span())
 	}
-	slices.SortFunc(ranges, func(a, b *peerpb.RangeInfo) int { return state.CompareRanges(a.Range, b.Range) })
-	return ranges
+	return resp.Result.GetMisplaced() || resp.Result.GetError().GetCode() == kvpb.Error_UNAVAILABLE
 }
 
-// merge combines what a range's replicas say of it.
-func merge(infos []*peerpb.RangeInfo) *peerpb.RangeInfo {
-	newest := slices.MaxFunc(infos, func(a, b *peerpb.RangeInfo) int {
-		return cmp.Or(cmp.Compare(a.Range.Generation, b.Range.Generation), cmp.Compare(a.Bytes, b.Bytes))
-	})
-	led := slices.MaxFunc(infos, func(a, b *peerpb.RangeInfo) int {
-		return cmp.Or(cmp.Compare(a.Term, b.Term), cmp.Compare(a.Leader, b.Leader))
-	})
-	settled := 0
-	for _, info := range infos {
-		if info.Settled && info.Range.Generation == newest.Range.Generation {
-			settled++
+// Locate returns the range that is thought to hold a place, and its leader.
+func (r *Router) Locate(ctx context.Context, place state.Place, wait bool) (Target, error) {
+	// A replica that knows of no leader may have been removed.
+	if local := r.Store.Holding(place); local != nil {
+		if t := (Target{local.Descriptor(), local.Leader()}); t.Leader != 0 && place.In(t.Range) {
+			return t, nil
 		}
 	}
-	return &peerpb.RangeInfo{Range: newest.Range, Bytes: newest.Bytes, Term: led.Term, Leader: led.Leader, Settled: settled > len(newest.Range.Voters)/2}
+	info := r.cached(place)
+	if info == nil && !wait {
+		return Target{}, replica.ErrWouldWait
+	}
+	if info == nil {
+		info = r.lookUp(ctx, place)
+	}
+	t, self := Target{info.GetRange(), info.GetLeader()}, r.Peers.ID
+	switch {
+	case t.Range == nil:
+		return t, kvpb.Unavailable("%s reaches no node that holds the key's range", r.Peers.Name(self))
+	case t.Leader == 0:
+		return t, kvpb.Unavailable("%s knows of no leader for range %d: an election is under way, or a majority of its replicas is out of reach", r.Peers.Name(self), t.Range.Id)
+	}
+	return t, nil
+}
+
+func (r *Router) cached(place state.Place) *peerpb.RangeInfo {
+	info, _ := state.Find(*r.known.Load(), (*peerpb.RangeInfo).GetRange, place)
+	return info
+}
+
+// lookUp asks every node for the range that holds a place. It returns nil if none does.
+func (r *Router) lookUp(ctx context.Context, place state.Place) *peerpb.RangeInfo {
+	if r.looking.Acquire(ctx, 1) != nil {
+		return nil
+	}
+	defer r.looking.Release(1)
+	if info := r.cached(place); info != nil {
+		return info
+	}
+	found := r.survey(ctx, &peerpb.Survey{Space: uint32(place.Space), Key: place.Key, Before: place.Before})
+	if len(found) == 0 {
+		return nil
+	}
+	// A range's generation is above that which its parent had before the split.
+	info := slices.MaxFunc(found, func(a, b *peerpb.RangeInfo) int { return cmp.Compare(a.Range.Generation, b.Range.Generation) })
+	if info.Leader != 0 {
+		r.replace(info.Range, info)
+	}
+	return info
+}
+
+// replace forgets what is known of a range's keys, and adds news of it, if any.
+func (r *Router) replace(d *peerpb.Descriptor, news ...*peerpb.RangeInfo) {
+	r.learning.Lock()
+	defer r.learning.Unlock()
+	known := slices.DeleteFunc(slices.Clone(*r.known.Load()), func(old *peerpb.RangeInfo) bool { return state.Overlap(old.Range, d) })
+	i, _ := slices.BinarySearchFunc(known, d, func(old *peerpb.RangeInfo, d *peerpb.Descriptor) int { return state.CompareRanges(old.Range, d) })
+	r.known.Store(new(slices.Insert(known, i, news...)))
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -18,23 +20,18 @@ const Retention = 24 * time.Hour
 
 // readsFirst reports whether a command looks at the data before it writes.
 func readsFirst(cmd *peerpb.Command) bool {
-	blind := cmd.Kind == peerpb.Command_PUT || cmd.Kind == peerpb.Command_IMPORT
-	return !blind || cmd.IfAbsent || cmd.IfVersion != 0 || cmd.At != 0 || cmd.Backfill
+	blind := cmd.Kind == peerpb.Command_PUT || cmd.Kind == peerpb.Command_COMMIT
+	return !blind || cmd.IfAbsent || cmd.IfVersion != 0 || cmd.At != 0 || cmd.Backfill || len(cmd.Reads)+len(cmd.Conditions) > 0
 }
 
 // evaluate runs a command. A *kvpb.Error is the command's refusal, and comes
 // before any write; any other error is the engine's.
 func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err error) {
-	var data *mvcc.Reader // it does not see this command's own writes
+	var data *mvcc.Reader
 	if readsFirst(cmd) {
-		if data, err = mvcc.NewReader(m.batch); err != nil {
+		if data, err = m.data(); err != nil {
 			return nil, err
 		}
-		defer func() {
-			if closeErr := data.Close(); closeErr != nil {
-				err = closeErr
-			}
-		}()
 	}
 	result = &peerpb.Result{Stamp: cmd.Stamp}
 	switch cmd.Kind {
@@ -43,11 +40,16 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 	case peerpb.Command_DELETE:
 		result.Deleted, err = m.delete(data, cmd)
 	case peerpb.Command_DELETE_SPAN:
-		result.Deleted, result.Resume, err = m.deleteSpan(data, cmd)
+		result.Deleted, result.Resume, err = m.deleteSpan(data, cmd.Key, cmd.End, new(landingOf(cmd)))
 	case peerpb.Command_INCREMENT:
 		result.Value, err = m.increment(data, cmd)
-	case peerpb.Command_IMPORT:
-		err = m.importVersions(data, cmd)
+	case peerpb.Command_COMMIT:
+		var versions []*kvpb.Version
+		if versions, err = m.check(data, cmd); err == nil {
+			err = m.writeAll(landingOf(cmd), versions, cmd.Backfill)
+		}
+	case peerpb.Command_REFUSE:
+		err = proto.CloneOf(cmd.Outcome.GetError())
 	default:
 		err = fmt.Errorf("unknown command kind %d", cmd.Kind)
 	}
@@ -57,14 +59,8 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 // current returns the key's value, provided that the command's conditions hold.
 func (m *Machine) current(data *mvcc.Reader, cmd *peerpb.Command) (mvcc.Version, bool, error) {
 	v, found, err := data.Get(m.space(), cmd.Key, mvcc.Latest)
-	switch want := hlc.Timestamp(cmd.IfVersion); {
-	case err != nil:
-	case cmd.IfAbsent && found:
-		err = kvpb.Errorf(kvpb.Error_CONDITION_FAILED, "the key exists, with version %v", v.Timestamp)
-	case want != 0 && !found:
-		err = kvpb.Errorf(kvpb.Error_CONDITION_FAILED, "the key has no value, so not version %v", want)
-	case want != 0 && v.Timestamp != want:
-		err = kvpb.Errorf(kvpb.Error_CONDITION_FAILED, "the key's version is %v, not %v", v.Timestamp, want)
+	if err == nil {
+		err = (&kvpb.Condition{Key: cmd.Key, Absent: cmd.IfAbsent, Version: cmd.IfVersion}).Check(v.Timestamp, v.Value).Err()
 	}
 	return v, found, err
 }
@@ -76,13 +72,13 @@ func (m *Machine) put(data *mvcc.Reader, cmd *peerpb.Command) error {
 		}
 	}
 	if cmd.At == 0 {
-		return m.write(cmd, cmd.Key, cmd.Value, false, cmd.Stamp)
+		return m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: cmd.Value})
 	}
 	present, err := m.checkChosen(data, cmd, &kvpb.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: cmd.At})
 	if err != nil || present {
 		return err
 	}
-	return m.write(cmd, cmd.Key, cmd.Value, false, cmd.At)
+	return m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: hlc.Timestamp(cmd.At)})
 }
 
 // checkChosen refuses a version whose timestamp the caller may not choose, and
@@ -116,20 +112,22 @@ func (m *Machine) delete(data *mvcc.Reader, cmd *peerpb.Command) (deleted uint64
 	if _, found, err := m.current(data, cmd); err != nil || !found {
 		return 0, err
 	}
-	return 1, m.write(cmd, cmd.Key, nil, true, cmd.Stamp)
+	return 1, m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Deleted: true})
 }
 
-// deleteSpan deletes as much of a span as one atomic write may hold.
-func (m *Machine) deleteSpan(data *mvcc.Reader, cmd *peerpb.Command) (deleted uint64, resume []byte, err error) {
-	span, beyond := Clip(m.state.Range, mvcc.Span{Start: cmd.Key, End: cmd.End, MaxKeys: kvpb.MaxRequestKeys})
+// deleteSpan deletes as much of a span as one atomic write may hold. With no
+// landing it only counts.
+func (m *Machine) deleteSpan(data *mvcc.Reader, start, end []byte, l *landing) (deleted uint64, resume []byte, err error) {
+	span, beyond := Clip(m.state.Range, mvcc.Span{Start: start, End: end, MaxKeys: kvpb.MaxRequestKeys})
 	var size int
 	var writeErr error
 	resume, err = data.Scan(m.space(), span, mvcc.Latest, func(v mvcc.Version) bool {
 		if size += len(v.Key); size > kvpb.MaxRequestBytes {
 			return false
 		}
-		deleted++
-		writeErr = m.write(cmd, v.Key, nil, true, cmd.Stamp)
+		if deleted++; l != nil {
+			writeErr = m.write(*l, mvcc.Version{Key: v.Key, Deleted: true})
+		}
 		return writeErr == nil
 	})
 	if resume == nil {
@@ -159,61 +157,12 @@ func (m *Machine) increment(data *mvcc.Reader, cmd *peerpb.Command) (int64, erro
 	if err != nil {
 		return 0, err
 	}
-	var old int64
-	if found {
-		if old, err = strconv.ParseInt(string(v.Value), 10, 64); err != nil {
-			return 0, kvpb.Invalid("the key's value is not a decimal 64-bit integer")
-		}
+	if !found {
+		v.Value = []byte("0")
 	}
-	sum := old + cmd.Delta
-	if (sum > old) != (cmd.Delta > 0) {
-		return 0, kvpb.Invalid("adding %d to %d would overflow 64 bits", cmd.Delta, old)
+	sum, err := kvpb.Add(v.Value, cmd.Delta)
+	if err != nil {
+		return 0, err
 	}
-	return sum, m.write(cmd, cmd.Key, strconv.AppendInt(nil, sum, 10), false, cmd.Stamp)
-}
-
-func (m *Machine) importVersions(data *mvcc.Reader, cmd *peerpb.Command) (err error) {
-	versions := cmd.Versions
-	if cmd.Backfill {
-		if versions, err = m.missing(data, cmd); err != nil {
-			return err
-		}
-	}
-	for _, v := range versions {
-		ts := cmd.Stamp
-		if cmd.Backfill {
-			ts = v.Timestamp
-		}
-		if err := m.write(cmd, v.Key, v.Value, v.Deleted, ts); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// missing checks a whole backfill, and returns the versions that it adds.
-func (m *Machine) missing(data *mvcc.Reader, cmd *peerpb.Command) (versions []*kvpb.Version, _ error) {
-	type place struct {
-		key string
-		at  uint64
-	}
-	seen := make(map[place]*kvpb.Version, len(cmd.Versions))
-	for i, v := range cmd.Versions {
-		present, err := m.checkChosen(data, cmd, v)
-		here := place{string(v.Key), v.Timestamp}
-		twin := seen[here]
-		if err == nil && twin != nil && (twin.Deleted != v.Deleted || !bytes.Equal(twin.Value, v.Value)) {
-			err = taken(hlc.Timestamp(v.Timestamp))
-		}
-		if refusal, ok := errors.AsType[*kvpb.Error](err); ok {
-			refusal.Item = uint32(i + 1)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if seen[here] = v; !present && twin == nil {
-			versions = append(versions, v)
-		}
-	}
-	return versions, nil
+	return sum, m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: strconv.AppendInt(nil, sum, 10)})
 }

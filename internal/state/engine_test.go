@@ -67,7 +67,7 @@ func TestAWriteTooLargeForAMemtableStillClearsTheCache(t *testing.T) {
 	for i, filler := range []int{0, kvpb.MaxRequestBytes - 100} {
 		stamp := epoch + hlc.Timestamp(i)
 		apply(m, &peerpb.Command{
-			Kind: peerpb.Command_IMPORT, Stamp: uint64(stamp), Sequence: uint64(i + 1), Deadline: uint64(hlc.Max),
+			Kind: peerpb.Command_COMMIT, Stamp: uint64(stamp), Sequence: uint64(i + 1), Deadline: uint64(hlc.Max),
 			Versions: []*kvpb.Version{{Key: []byte("filler"), Value: make([]byte, filler)}, {Key: []byte("k")}},
 		})
 		if got, _, err := m.engine.get(UserSpace, []byte("k"), view); got != stamp || err != nil {

@@ -11,13 +11,14 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// The key spaces. The first two hold unversioned records, which begin with a
+// The key spaces. The first three hold unversioned records, which begin with a
 // range's ID. Ranges cut up the others.
 const (
-	stateSpace  mvcc.Space = 1 // a RangeState
-	recordSpace mvcc.Space = 2 // then a record's name: a RequestRecord
-	SystemSpace mvcc.Space = 's'
-	UserSpace   mvcc.Space = 'u'
+	stateSpace   mvcc.Space = 1 // a RangeState
+	recordSpace  mvcc.Space = 2 // then a record's name: a RequestRecord
+	attemptSpace mvcc.Space = 3 // then a deadline and an ID: an AttemptRecord
+	SystemSpace  mvcc.Space = 's'
+	UserSpace    mvcc.Space = 'u'
 )
 
 // Bounds is a span of engine keys, without Upper.
@@ -31,6 +32,10 @@ func recordKey(id uint64, name string) []byte {
 	return mvcc.AppendKey(nil, recordSpace, append(rangePrefix(id), name...))
 }
 
+func attemptKey(id, deadline uint64, attempt []byte) []byte {
+	return mvcc.AppendKey(nil, attemptSpace, append(binary.BigEndian.AppendUint64(rangePrefix(id), deadline), attempt...))
+}
+
 func localBounds(space mvcc.Space, id uint64) (b Bounds) {
 	b.Lower, b.Upper = mvcc.Bounds(space, rangePrefix(id), rangePrefix(id+1))
 	return b
@@ -40,49 +45,87 @@ func localBounds(space mvcc.Space, id uint64) (b Bounds) {
 func Spans(d *peerpb.Descriptor) []Bounds {
 	var data Bounds
 	data.Lower, data.Upper = mvcc.Bounds(mvcc.Space(d.Space), d.Start, d.End)
-	return []Bounds{localBounds(stateSpace, d.Id), localBounds(recordSpace, d.Id), data}
+	return []Bounds{localBounds(stateSpace, d.Id), localBounds(recordSpace, d.Id), localBounds(attemptSpace, d.Id), data}
 }
 
 // Save adds a range's state to a batch.
-func Save(b *pebble.Batch, s *peerpb.RangeState) error {
-	value, err := s.MarshalVT()
-	if err != nil {
-		return err
-	}
-	return b.Set(stateKey(s.Range.Id), value, nil)
+func Save(b *pebble.Batch, s *peerpb.RangeState) error { return store(b, stateKey(s.Range.Id), s) }
+
+// Read returns a range's state as an iterator sees it, or nil.
+func Read(it *pebble.Iterator, id uint64) (s *peerpb.RangeState, err error) {
+	err = Each(it, localBounds(stateSpace, id), func(_, value []byte) error {
+		s = new(peerpb.RangeState)
+		return s.UnmarshalVT(value)
+	})
+	return s, err
 }
 
-// Read returns the state of each range that an unbounded iterator sees, by ID.
-func Read(it *pebble.Iterator) (map[uint64]*peerpb.RangeState, error) {
-	states := map[uint64]*peerpb.RangeState{}
-	it.SetBounds(mvcc.Bounds(stateSpace, nil, nil))
-	for ok := it.First(); ok; ok = it.Next() {
-		s := new(peerpb.RangeState)
-		if err := decode(it, s); err != nil {
-			return nil, err
-		}
-		states[s.GetRange().GetId()] = s
-	}
-	return states, it.Error()
-}
-
-// Load is [Read] on a new iterator. With durable, it ignores what a crash would lose.
+// Load returns the state of each range, by ID. With durable, it ignores what a
+// crash would lose.
 func Load(db *pebble.DB, durable bool) (map[uint64]*peerpb.RangeState, error) {
 	it, err := db.NewIter(&pebble.IterOptions{OnlyReadGuaranteedDurable: durable})
 	if err != nil {
 		return nil, err
 	}
-	states, err := Read(it)
+	var all Bounds
+	all.Lower, all.Upper = mvcc.Bounds(stateSpace, nil, nil)
+	states := map[uint64]*peerpb.RangeState{}
+	err = Each(it, all, func(_, value []byte) error {
+		s := new(peerpb.RangeState)
+		err := s.UnmarshalVT(value)
+		states[s.GetRange().GetId()] = s
+		return err
+	})
 	return states, errors.Join(err, it.Close())
 }
 
-func decode(it *pebble.Iterator, into interface{ UnmarshalVT([]byte) error }) error {
-	value, err := it.ValueAndErr()
-	if err == nil {
-		err = into.UnmarshalVT(value)
+// Each visits the engine keys within bounds, which it lends with their values.
+func Each(it *pebble.Iterator, bounds Bounds, visit func(key, value []byte) error) error {
+	it.SetBounds(bounds.Lower, bounds.Upper)
+	for ok := it.First(); ok; ok = it.Next() {
+		value, err := it.ValueAndErr()
+		if err == nil {
+			err = visit(it.Key(), value)
+		}
+		if err != nil {
+			return fmt.Errorf("at engine key %x: %w", it.Key(), err)
+		}
 	}
+	return it.Error()
+}
+
+// each is [Each] on a new iterator.
+func each(r pebble.Reader, bounds Bounds, visit func(key, value []byte) error) error {
+	it, err := r.NewIter(nil)
 	if err != nil {
-		return fmt.Errorf("reading engine key %x: %w", it.Key(), err)
+		return err
 	}
-	return nil
+	return errors.Join(Each(it, bounds, visit), it.Close())
+}
+
+// message is a stored protocol buffer.
+type message interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVT([]byte) error
+}
+
+// load decodes the value of a key, if it has one.
+func load(r pebble.Reader, key []byte, into message) (found bool, _ error) {
+	value, closer, err := r.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, errors.Join(into.UnmarshalVT(value), closer.Close())
+}
+
+func store(b *pebble.Batch, key []byte, value message) error {
+	op := b.SetDeferred(len(key), value.SizeVT())
+	copy(op.Key, key)
+	if _, err := value.MarshalToSizedBufferVT(op.Value); err != nil {
+		return err
+	}
+	return op.Finish()
 }

@@ -23,16 +23,28 @@ type Machine struct {
 	engine  *Engine
 	state   *peerpb.RangeState
 	records records
-	batch   *pebble.Batch // of the entry being applied
+	locks   *Locks
+
+	// Of the entry being applied.
+	batch  *pebble.Batch
+	reader *mvcc.Reader // nil until a command reads
+	child  *peerpb.RangeState
 }
 
 // NewMachine continues from a state that is in the engine.
-func NewMachine(engine *Engine, s *peerpb.RangeState) *Machine {
-	return &Machine{engine: engine, state: s, records: newRecords(engine.DB, s.Range.Id)}
+func NewMachine(engine *Engine, s *peerpb.RangeState) (*Machine, error) {
+	m := &Machine{engine: engine, state: s, records: newRecords(engine.DB, s.Range.Id), locks: new(Locks)}
+	return m, m.loadLocks()
 }
 
 // State returns the state after the last entry. It is never modified.
 func (m *Machine) State() *peerpb.RangeState { return m.state }
+
+// Child returns the range that the last entry split off, or nil.
+func (m *Machine) Child() *peerpb.RangeState { return m.child }
+
+// Locks returns the range's locks, which any goroutine may look at.
+func (m *Machine) Locks() *Locks { return m.locks }
 
 // Encode returns the log entry that holds the commands.
 func Encode(commands []*peerpb.Command) ([]byte, error) {
@@ -40,7 +52,8 @@ func Encode(commands []*peerpb.Command) ([]byte, error) {
 }
 
 // Apply applies an entry, which may be empty, and returns each command's result.
-// The results must not be modified.
+// The results must not be modified. Once the caller has made the new state
+// visible, it must call [Locks.Tidy].
 func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, error) {
 	var entry peerpb.Entry
 	if err := entry.UnmarshalVTUnsafe(data); err != nil {
@@ -54,7 +67,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, erro
 	results := make([]*peerpb.Result, len(entry.Commands))
 	for i, cmd := range entry.Commands {
 		var err error
-		if results[i], err = m.applyOnce(cmd); err != nil {
+		if results[i], err = m.run(cmd); err != nil {
 			return nil, fmt.Errorf("applying log entry %d: %w", index, err)
 		}
 		// Writes timed for one moment share a stamp, and may span entries.
@@ -81,9 +94,16 @@ func (m *Machine) ChangeReplicas(index, term uint64, voters, learners []uint64) 
 	return m.commit()
 }
 
+// successor returns a state that inherits all else from old.
+func successor(old *peerpb.RangeState, d *peerpb.Descriptor, index, term uint64) *peerpb.RangeState {
+	return &peerpb.RangeState{
+		Range: d, Index: index, Term: term,
+		Closed: old.Closed, Bytes: old.Bytes, Forgotten: old.Forgotten, Resolved: old.Resolved, Remembered: old.Remembered,
+	}
+}
+
 func (m *Machine) begin(index, term uint64, indexed bool) {
-	old := m.state
-	m.state = &peerpb.RangeState{Range: old.Range, Index: index, Term: term, Closed: old.Closed, Bytes: old.Bytes}
+	m.state, m.child = successor(m.state, m.state.Range, index, term), nil
 	if indexed {
 		m.batch = m.engine.DB.NewIndexedBatch()
 	} else {
@@ -91,18 +111,55 @@ func (m *Machine) begin(index, term uint64, indexed bool) {
 	}
 }
 
+// data returns a reader that sees what earlier commands wrote, but not what is
+// written from now on.
+func (m *Machine) data() (_ *mvcc.Reader, err error) {
+	if m.reader == nil {
+		m.reader, err = mvcc.NewReader(m.batch)
+	} else {
+		m.reader.Refresh()
+	}
+	return m.reader, err
+}
+
 func (m *Machine) commit() error {
+	if r := m.reader; r != nil {
+		m.reader = nil
+		if err := r.Close(); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(m.records.save(m.batch, m.state.Closed), Save(m.batch, m.state)); err != nil {
 		return err
 	}
 	return m.engine.Commit(m.batch)
 }
 
+// run applies one command.
+func (m *Machine) run(cmd *peerpb.Command) (*peerpb.Result, error) {
+	d := m.state.Range
+	if !kvpb.Holds(d.Start, d.End, cmd.Key) {
+		return failed(cmd, kvpb.Unavailable("range %d does not hold the key", d.Id)), nil
+	}
+	switch cmd.Kind {
+	case peerpb.Command_PREPARE:
+		return m.prepare(cmd)
+	case peerpb.Command_INQUIRE:
+		return m.inquire(cmd)
+	case peerpb.Command_RESOLVE:
+		return m.resolve(cmd)
+	case peerpb.Command_FORGET:
+		return &peerpb.Result{Stamp: cmd.Stamp}, m.forget(min(cmd.At, cmd.Stamp))
+	case peerpb.Command_SPLIT:
+		return &peerpb.Result{Stamp: cmd.Stamp}, m.split(cmd)
+	case peerpb.Command_CHECKSUM:
+		return &peerpb.Result{Stamp: cmd.Stamp, Index: m.state.Index, Range: d}, nil
+	}
+	return m.applyOnce(cmd)
+}
+
 // applyOnce evaluates a command, unless its request record shows an earlier copy.
 func (m *Machine) applyOnce(cmd *peerpb.Command) (*peerpb.Result, error) {
-	if !m.covers(cmd) {
-		return failed(cmd, kvpb.Unavailable("range %d does not hold the key", m.state.Range.Id)), nil
-	}
 	lane, err := m.records.lane(cmd)
 	if err != nil {
 		return nil, err
@@ -110,10 +167,20 @@ func (m *Machine) applyOnce(cmd *peerpb.Command) (*peerpb.Result, error) {
 	if result := earlierResult(lane, cmd); result != nil {
 		return result, nil
 	}
+	if (cmd.Kind == peerpb.Command_COMMIT || cmd.Kind == peerpb.Command_DELETE_SPAN) && !cmd.Within(m.state.Range.Span()) {
+		return &peerpb.Result{Stamp: cmd.Stamp, Misplaced: true}, nil
+	}
+	if lock := m.locks.blocking(cmd); lock != nil {
+		return lock.blocks(cmd), nil
+	}
 	result, err := m.evaluate(cmd)
 	if refusal, ok := errors.AsType[*kvpb.Error](err); ok {
 		refusal.Recorded = true
-		result = failed(cmd, refusal)
+		// A conflict is final for its snapshot, so it needs no record. One under a
+		// request ID would bar the transaction's next run.
+		if result = failed(cmd, refusal); refusal.Code == kvpb.Error_CONFLICT {
+			return result, nil
+		}
 	} else if err != nil {
 		return nil, err
 	}
@@ -125,24 +192,23 @@ func failed(cmd *peerpb.Command, why *kvpb.Error) *peerpb.Result {
 	return &peerpb.Result{Stamp: cmd.Stamp, Error: why}
 }
 
-// covers reports whether the range holds every key that the command names. A
-// span needs only its start here, and is cut at the range's end.
-func (m *Machine) covers(cmd *peerpb.Command) bool {
-	d := m.state.Range
-	if cmd.Kind == peerpb.Command_IMPORT {
-		return !slices.ContainsFunc(cmd.Versions, func(v *kvpb.Version) bool { return !kvpb.Holds(d.Start, d.End, v.Key) })
-	}
-	return kvpb.Holds(d.Start, d.End, cmd.Key)
-}
-
 func (m *Machine) space() mvcc.Space { return mvcc.Space(m.state.Range.Space) }
 
-// write adds a version at ts. One below the command's stamp is a backfill.
-func (m *Machine) write(cmd *peerpb.Command, key, value []byte, deleted bool, ts uint64) error {
-	size, err := mvcc.Put(m.batch, m.space(), mvcc.Version{
-		Key: key, Value: value, Deleted: deleted,
-		Timestamp: hlc.Timestamp(ts), Local: hlc.Timestamp(cmd.Stamp), Backfill: ts < cmd.Stamp,
-	})
+// landing says when a command's versions come into being, and when this range
+// first knew of them. The two differ only for a share that was prepared.
+type landing struct{ at, local uint64 }
+
+func landingOf(cmd *peerpb.Command) landing { return landing{cmd.Stamp, cmd.Stamp} }
+
+// write adds a version, as a backfill if it has a timestamp below the landing's.
+func (m *Machine) write(l landing, v mvcc.Version) error {
+	v.Local = hlc.Timestamp(l.local)
+	if at := hlc.Timestamp(l.at); v.Timestamp == 0 {
+		v.Timestamp = at
+	} else if v.Timestamp < at {
+		v.Backfill, v.Local = true, at
+	}
+	size, err := mvcc.Put(m.batch, m.space(), v)
 	m.state.Bytes += uint64(size)
 	return err
 }

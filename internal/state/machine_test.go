@@ -37,10 +37,11 @@ func newMachine(t testing.TB) *Machine {
 	db := must(pebble.Open("", options))
 	engine := NewEngine(db, 1<<20)
 	t.Cleanup(func() { must(0, errors.Join(engine.Replaced(), db.Close())) })
-	return NewMachine(engine, &peerpb.RangeState{Range: &peerpb.Descriptor{Id: 1, Space: uint32(UserSpace)}})
+	return must(NewMachine(engine, &peerpb.RangeState{Range: &peerpb.Descriptor{Id: 1, Space: uint32(UserSpace)}}))
 }
 
 func apply(m *Machine, commands ...*peerpb.Command) []*peerpb.Result {
+	defer m.Locks().Tidy()
 	return must(m.Apply(m.State().Index+1, 1, must(Encode(commands))))
 }
 
@@ -67,7 +68,7 @@ func model(data map[string]string, cmd *peerpb.Command) (want *peerpb.Result, re
 			want.Value = n + cmd.Delta
 			data[string(cmd.Key)] = fmt.Sprint(want.Value)
 		}
-	case peerpb.Command_IMPORT:
+	case peerpb.Command_COMMIT:
 		for _, v := range cmd.Versions {
 			data[string(v.Key)] = string(v.Value)
 		}
@@ -117,7 +118,7 @@ func TestReplicasAgreeWithAModelHoweverEntriesAreCut(t *testing.T) {
 			var got []*peerpb.Result
 			for entry := range slices.Chunk(commands, size) {
 				if got = append(got, apply(m, entry...)...); size == 1 {
-					m = NewMachine(m.engine, must(Load(m.engine.DB, false))[1])
+					m = must(NewMachine(m.engine, must(Load(m.engine.DB, false))[1]))
 				}
 			}
 			for i, result := range got {
@@ -145,7 +146,7 @@ func TestALateCopyNeverTakesEffect(t *testing.T) {
 	apply(m, increment(0, "c", 1, time.Hour))
 	apply(m, increment(time.Second, "c", 2, 2*time.Second))
 	apply(m, increment(time.Minute, "other", 1, time.Hour)) // sweeps
-	m = NewMachine(m.engine, m.State())
+	m = must(NewMachine(m.engine, m.State()))
 	for name, cmd := range map[string]*peerpb.Command{
 		"overtaken by a write with a shorter deadline": increment(2*time.Minute, "c", 1, time.Hour),
 		"past its deadline":                            increment(3*time.Minute, "late", 1, time.Minute),
@@ -170,7 +171,7 @@ func TestARepeatThatBeginsWithinARequestIDsLifeMayBeResentPastIt(t *testing.T) {
 		if result := apply(m, cmd)[0]; result.Value != 1 {
 			t.Fatalf("at %v: %v", hlc.Timestamp(cmd.Stamp), result)
 		}
-		m = NewMachine(m.engine, m.State())
+		m = must(NewMachine(m.engine, m.State()))
 	}
 }
 
@@ -202,7 +203,7 @@ func TestARefusedCommandWritesNothing(t *testing.T) {
 		return &kvpb.Version{Key: []byte(key), Value: []byte(value), Timestamp: at}
 	}
 	backfill := func(versions ...*kvpb.Version) *peerpb.Command {
-		return &peerpb.Command{Kind: peerpb.Command_IMPORT, Backfill: true, Versions: versions}
+		return &peerpb.Command{Kind: peerpb.Command_COMMIT, Backfill: true, Versions: versions}
 	}
 	for i, tc := range []struct {
 		cmd   *peerpb.Command

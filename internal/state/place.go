@@ -19,6 +19,20 @@ type Place struct {
 	Before bool
 }
 
+// PlaceOf returns where a read begins.
+func PlaceOf(space mvcc.Space, read *peerpb.Read) Place {
+	if read.Reverse {
+		return Place{Space: space, Key: read.End, Before: true}
+	}
+	return Place{Space: space, Key: read.Start}
+}
+
+// In reports whether a range holds the place.
+func (p Place) In(d *peerpb.Descriptor) bool { return p.compare(d) == 0 }
+
+// Overlap reports whether two ranges share a key.
+func Overlap(a, b *peerpb.Descriptor) bool { return a.Space == b.Space && a.Span().Overlaps(b.Span()) }
+
 // compare returns 0 if the range holds the place, and otherwise the side of the
 // place that the range is on.
 func (p Place) compare(d *peerpb.Descriptor) int {
@@ -51,6 +65,20 @@ func Find[T any](sorted []T, rangeOf func(T) *peerpb.Descriptor, p Place) (found
 		found = sorted[i]
 	}
 	return found, ok
+}
+
+// Touching returns the elements whose ranges share a key with a span, from a list
+// in the order of [CompareRanges].
+func Touching[T any](sorted []T, rangeOf func(T) *peerpb.Descriptor, space mvcc.Space, span *kvpb.Span) []T {
+	first, _ := slices.BinarySearchFunc(sorted, Place{Space: space, Key: span.GetStart()}, func(t T, p Place) int { return p.compare(rangeOf(t)) })
+	n := slices.IndexFunc(sorted[first:], func(t T) bool {
+		d := rangeOf(t)
+		return mvcc.Space(d.Space) != space || !d.Span().Overlaps(span)
+	})
+	if n < 0 {
+		return sorted[first:]
+	}
+	return sorted[first : first+n]
 }
 
 // Complete reports whether ranges, in order, leave no key of any space out.

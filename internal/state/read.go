@@ -17,14 +17,6 @@ const (
 	versionOverhead = 32
 )
 
-// Span returns the keys that a read covers.
-func Span(read *peerpb.Read) mvcc.Span {
-	if read.Kind == peerpb.Read_GET {
-		return mvcc.Span{Start: read.Start, End: kvpb.After(read.Start)}
-	}
-	return mvcc.Span{Start: read.Start, End: read.End, Reverse: read.Reverse, MaxKeys: pageKeys}
-}
-
 // ReadPage evaluates one page of a read in a range. The page owns its bytes.
 func (e *Engine) ReadPage(d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (page *peerpb.Page, err error) {
 	if read.Kind != peerpb.Read_GET {
@@ -40,9 +32,15 @@ func (e *Engine) ReadPage(d *peerpb.Descriptor, read *peerpb.Read, view mvcc.Vie
 
 func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
 	page, space := &peerpb.Page{Timestamp: uint64(view.Timestamp)}, mvcc.Space(d.Space)
-	span, beyond := Clip(d, Span(read))
+	span, beyond := Clip(d, mvcc.Span{Start: read.Start, End: read.End, Reverse: read.Reverse, MaxKeys: pageKeys})
 	b := pageBuilder{read: read, page: page}
-	if read.Kind == peerpb.Read_HISTORY {
+	switch read.Kind {
+	case peerpb.Read_OBSERVE, peerpb.Read_RELEASE:
+	case peerpb.Read_UNCHANGED:
+		if err := unchanged(data, space, span.Start, span.End, hlc.Timestamp(read.From), view.Timestamp); err != nil {
+			return nil, err
+		}
+	case peerpb.Read_HISTORY:
 		resume, err := data.History(space, span, window(read, view), b.add)
 		if resume != nil {
 			page.Next = &peerpb.Cursor{Key: resume.Key, ResumeAt: uint64(resume.Timestamp)}
@@ -50,7 +48,7 @@ func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view m
 		if err != nil {
 			return nil, err
 		}
-	} else {
+	default:
 		resume, err := data.Scan(space, span, view, b.add)
 		if err != nil {
 			return nil, err
@@ -62,7 +60,7 @@ func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view m
 			page.Next = &peerpb.Cursor{Key: resume}
 		}
 	}
-	if page.Next == nil && beyond != nil {
+	if page.Partial = beyond != nil; page.Next == nil && page.Partial {
 		page.Next = &peerpb.Cursor{Key: beyond}
 	}
 	return page, nil

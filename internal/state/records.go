@@ -58,15 +58,10 @@ func (rs *records) lane(cmd *peerpb.Command) (*peerpb.Lane, error) {
 	r := rs.cache[string(cmd.Record)]
 	if r == nil {
 		r = &record{key: recordKey(rs.rangeID, string(cmd.Record))}
-		value, closer, err := rs.db.Get(r.key)
-		if err == nil {
-			err = errors.Join(r.UnmarshalVT(value), closer.Close())
-		} else if errors.Is(err, pebble.ErrNotFound) {
-			rs.created++
-			err = nil
-		}
-		if err != nil {
+		if found, err := load(rs.db, r.key, r); err != nil {
 			return nil, err
+		} else if !found {
+			rs.created++
 		}
 		rs.cache[string(cmd.Record)] = r
 	}
@@ -120,12 +115,7 @@ func (rs *records) save(b *pebble.Batch, closed uint64) error {
 		}
 	}
 	for _, r := range rs.dirty {
-		op := b.SetDeferred(len(r.key), r.SizeVT())
-		copy(op.Key, r.key)
-		if _, err := r.MarshalToSizedBufferVT(op.Value); err != nil {
-			return err
-		}
-		if err := op.Finish(); err != nil {
+		if err := store(b, r.key, r); err != nil {
 			return err
 		}
 		r.dirty = false
@@ -146,25 +136,21 @@ func (rs *records) sweep(b *pebble.Batch, closed uint64) (err error) {
 	if rs.sweepFrom != nil {
 		bounds.Lower, rs.sweepFrom = rs.sweepFrom, nil
 	}
-	it, err := rs.db.NewIter(&pebble.IterOptions{LowerBound: bounds.Lower, UpperBound: bounds.Upper})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
-	for ok := it.First(); ok; ok = it.Next() {
+	err = each(rs.db, bounds, func(key, value []byte) error {
 		if length--; length < 0 {
-			rs.sweepFrom = bytes.Clone(it.Key())
-			break
+			rs.sweepFrom = bytes.Clone(key)
+			return errEnough
 		}
 		var r peerpb.RequestRecord
-		if err := decode(it, &r); err != nil {
+		if err := r.UnmarshalVTUnsafe(value); err != nil || slices.ContainsFunc(r.Lanes, func(l *peerpb.Lane) bool { return l.KeepUntil > closed }) {
 			return err
 		}
-		if !slices.ContainsFunc(r.Lanes, func(l *peerpb.Lane) bool { return l.KeepUntil > closed }) {
-			if err := b.Delete(it.Key(), nil); err != nil {
-				return err
-			}
-		}
+		return b.Delete(key, nil)
+	})
+	if errors.Is(err, errEnough) {
+		return nil
 	}
-	return nil
+	return err
 }
+
+var errEnough = errors.New("enough")

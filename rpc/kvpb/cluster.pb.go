@@ -787,6 +787,323 @@ func (x *TransferResponse) GetLeader() string {
 	return ""
 }
 
+type SplitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SplitRequest) Reset() {
+	*x = SplitRequest{}
+	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SplitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SplitRequest) ProtoMessage() {}
+
+func (x *SplitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
+func (*SplitRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SplitRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type SplitResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The range that begins at the key.
+	RangeId       uint64 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SplitResponse) Reset() {
+	*x = SplitResponse{}
+	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SplitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SplitResponse) ProtoMessage() {}
+
+func (x *SplitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SplitResponse.ProtoReflect.Descriptor instead.
+func (*SplitResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SplitResponse) GetRangeId() uint64 {
+	if x != nil {
+		return x.RangeId
+	}
+	return 0
+}
+
+type VerifyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Check the range that holds the cluster's own records instead.
+	System        bool `protobuf:"varint,2,opt,name=system,proto3" json:"system,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyRequest) Reset() {
+	*x = VerifyRequest{}
+	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyRequest) ProtoMessage() {}
+
+func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
+func (*VerifyRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *VerifyRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *VerifyRequest) GetSystem() bool {
+	if x != nil {
+		return x.System
+	}
+	return false
+}
+
+type VerifyResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	Span    *Span                  `protobuf:"bytes,2,opt,name=span,proto3" json:"span,omitempty"`
+	Index   uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	// One for each voter.
+	Replicas      []*ReplicaChecksum `protobuf:"bytes,4,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyResponse) Reset() {
+	*x = VerifyResponse{}
+	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyResponse) ProtoMessage() {}
+
+func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
+func (*VerifyResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *VerifyResponse) GetRangeId() uint64 {
+	if x != nil {
+		return x.RangeId
+	}
+	return 0
+}
+
+func (x *VerifyResponse) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *VerifyResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *VerifyResponse) GetReplicas() []*ReplicaChecksum {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+type ReplicaChecksum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// SHA-256 of its versions and records, or else why there is none.
+	Checksum      []byte `protobuf:"bytes,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplicaChecksum) Reset() {
+	*x = ReplicaChecksum{}
+	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplicaChecksum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplicaChecksum) ProtoMessage() {}
+
+func (x *ReplicaChecksum) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplicaChecksum.ProtoReflect.Descriptor instead.
+func (*ReplicaChecksum) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReplicaChecksum) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ReplicaChecksum) GetChecksum() []byte {
+	if x != nil {
+		return x.Checksum
+	}
+	return nil
+}
+
+func (x *ReplicaChecksum) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type Settings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many nodes hold each range: 3 or 5.
+	Replicas      uint32 `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settings) Reset() {
+	*x = Settings{}
+	mi := &file_kvpb_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settings) ProtoMessage() {}
+
+func (x *Settings) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
+func (*Settings) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Settings) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
 type DecommissionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A node's name, or its ID in decimal.
@@ -797,7 +1114,7 @@ type DecommissionRequest struct {
 
 func (x *DecommissionRequest) Reset() {
 	*x = DecommissionRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +1126,7 @@ func (x *DecommissionRequest) String() string {
 func (*DecommissionRequest) ProtoMessage() {}
 
 func (x *DecommissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[13]
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +1139,7 @@ func (x *DecommissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionRequest.ProtoReflect.Descriptor instead.
 func (*DecommissionRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{13}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DecommissionRequest) GetNode() string {
@@ -845,7 +1162,7 @@ type DecommissionResponse struct {
 
 func (x *DecommissionResponse) Reset() {
 	*x = DecommissionResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	mi := &file_kvpb_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1174,7 @@ func (x *DecommissionResponse) String() string {
 func (*DecommissionResponse) ProtoMessage() {}
 
 func (x *DecommissionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[14]
+	mi := &file_kvpb_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1187,7 @@ func (x *DecommissionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionResponse.ProtoReflect.Descriptor instead.
 func (*DecommissionResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{14}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DecommissionResponse) GetId() uint64 {
@@ -902,7 +1219,7 @@ type RotateTokenKeyRequest struct {
 
 func (x *RotateTokenKeyRequest) Reset() {
 	*x = RotateTokenKeyRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	mi := &file_kvpb_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1231,7 @@ func (x *RotateTokenKeyRequest) String() string {
 func (*RotateTokenKeyRequest) ProtoMessage() {}
 
 func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[15]
+	mi := &file_kvpb_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1244,7 @@ func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{15}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 type RotateTokenKeyResponse struct {
@@ -939,7 +1256,7 @@ type RotateTokenKeyResponse struct {
 
 func (x *RotateTokenKeyResponse) Reset() {
 	*x = RotateTokenKeyResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	mi := &file_kvpb_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1268,7 @@ func (x *RotateTokenKeyResponse) String() string {
 func (*RotateTokenKeyResponse) ProtoMessage() {}
 
 func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[16]
+	mi := &file_kvpb_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1281,7 @@ func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{16}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RotateTokenKeyResponse) GetKeyId() uint32 {
@@ -983,7 +1300,7 @@ type SetClockSkewRequest struct {
 
 func (x *SetClockSkewRequest) Reset() {
 	*x = SetClockSkewRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	mi := &file_kvpb_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1312,7 @@ func (x *SetClockSkewRequest) String() string {
 func (*SetClockSkewRequest) ProtoMessage() {}
 
 func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[17]
+	mi := &file_kvpb_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1325,7 @@ func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClockSkewRequest.ProtoReflect.Descriptor instead.
 func (*SetClockSkewRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{17}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetClockSkewRequest) GetSkewMs() int64 {
@@ -1030,7 +1347,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[18]
+	mi := &file_kvpb_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1359,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[18]
+	mi := &file_kvpb_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1372,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{18}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetNetworkRequest) GetIsolate() bool {
@@ -1080,7 +1397,7 @@ type DebugResponse struct {
 
 func (x *DebugResponse) Reset() {
 	*x = DebugResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	mi := &file_kvpb_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1409,7 @@ func (x *DebugResponse) String() string {
 func (*DebugResponse) ProtoMessage() {}
 
 func (x *DebugResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	mi := &file_kvpb_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1422,7 @@ func (x *DebugResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DebugResponse.ProtoReflect.Descriptor instead.
 func (*DebugResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{19}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 var File_kvpb_cluster_proto protoreflect.FileDescriptor
@@ -1163,7 +1480,25 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x04node\x18\x02 \x01(\tR\x04node\"E\n" +
 	"\x10TransferResponse\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x16\n" +
-	"\x06leader\x18\x02 \x01(\tR\x06leader\")\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\" \n" +
+	"\fSplitRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"*\n" +
+	"\rSplitResponse\x12\x19\n" +
+	"\brange_id\x18\x01 \x01(\x04R\arangeId\"9\n" +
+	"\rVerifyRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
+	"\x06system\x18\x02 \x01(\bR\x06system\"\xa2\x01\n" +
+	"\x0eVerifyResponse\x12\x19\n" +
+	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12%\n" +
+	"\x04span\x18\x02 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\x128\n" +
+	"\breplicas\x18\x04 \x03(\v2\x1c.tidemark.v1.ReplicaChecksumR\breplicas\"[\n" +
+	"\x0fReplicaChecksum\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
+	"\bchecksum\x18\x02 \x01(\fR\bchecksum\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"&\n" +
+	"\bSettings\x12\x1a\n" +
+	"\breplicas\x18\x01 \x01(\rR\breplicas\")\n" +
 	"\x13DecommissionRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"V\n" +
 	"\x14DecommissionResponse\x12\x0e\n" +
@@ -1178,13 +1513,16 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x11SetNetworkRequest\x12\x18\n" +
 	"\aisolate\x18\x01 \x01(\bR\aisolate\x12\x19\n" +
 	"\bdelay_ms\x18\x02 \x01(\rR\adelayMs\"\x0f\n" +
-	"\rDebugResponse2\x88\x04\n" +
+	"\rDebugResponse2\xc6\x05\n" +
 	"\aCluster\x12A\n" +
 	"\x06Status\x12\x1a.tidemark.v1.StatusRequest\x1a\x1b.tidemark.v1.StatusResponse\x12A\n" +
 	"\x06Clocks\x12\x1a.tidemark.v1.ClocksRequest\x1a\x1b.tidemark.v1.ClocksResponse\x12A\n" +
 	"\x06Ranges\x12\x1a.tidemark.v1.RangesRequest\x1a\x1b.tidemark.v1.RangesResponse\x12;\n" +
 	"\x04Init\x12\x18.tidemark.v1.InitRequest\x1a\x19.tidemark.v1.InitResponse\x12G\n" +
-	"\bTransfer\x12\x1c.tidemark.v1.TransferRequest\x1a\x1d.tidemark.v1.TransferResponse\x12S\n" +
+	"\bTransfer\x12\x1c.tidemark.v1.TransferRequest\x1a\x1d.tidemark.v1.TransferResponse\x12>\n" +
+	"\x05Split\x12\x19.tidemark.v1.SplitRequest\x1a\x1a.tidemark.v1.SplitResponse\x12A\n" +
+	"\x06Verify\x12\x1a.tidemark.v1.VerifyRequest\x1a\x1b.tidemark.v1.VerifyResponse\x129\n" +
+	"\tConfigure\x12\x15.tidemark.v1.Settings\x1a\x15.tidemark.v1.Settings\x12S\n" +
 	"\fDecommission\x12 .tidemark.v1.DecommissionRequest\x1a!.tidemark.v1.DecommissionResponse\x12Y\n" +
 	"\x0eRotateTokenKey\x12\".tidemark.v1.RotateTokenKeyRequest\x1a#.tidemark.v1.RotateTokenKeyResponse2\x9f\x01\n" +
 	"\x05Debug\x12L\n" +
@@ -1204,7 +1542,7 @@ func file_kvpb_cluster_proto_rawDescGZIP() []byte {
 	return file_kvpb_cluster_proto_rawDescData
 }
 
-var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_kvpb_cluster_proto_goTypes = []any{
 	(*StatusRequest)(nil),          // 0: tidemark.v1.StatusRequest
 	(*StatusResponse)(nil),         // 1: tidemark.v1.StatusResponse
@@ -1219,43 +1557,57 @@ var file_kvpb_cluster_proto_goTypes = []any{
 	(*InitResponse)(nil),           // 10: tidemark.v1.InitResponse
 	(*TransferRequest)(nil),        // 11: tidemark.v1.TransferRequest
 	(*TransferResponse)(nil),       // 12: tidemark.v1.TransferResponse
-	(*DecommissionRequest)(nil),    // 13: tidemark.v1.DecommissionRequest
-	(*DecommissionResponse)(nil),   // 14: tidemark.v1.DecommissionResponse
-	(*RotateTokenKeyRequest)(nil),  // 15: tidemark.v1.RotateTokenKeyRequest
-	(*RotateTokenKeyResponse)(nil), // 16: tidemark.v1.RotateTokenKeyResponse
-	(*SetClockSkewRequest)(nil),    // 17: tidemark.v1.SetClockSkewRequest
-	(*SetNetworkRequest)(nil),      // 18: tidemark.v1.SetNetworkRequest
-	(*DebugResponse)(nil),          // 19: tidemark.v1.DebugResponse
-	(*Span)(nil),                   // 20: tidemark.v1.Span
+	(*SplitRequest)(nil),           // 13: tidemark.v1.SplitRequest
+	(*SplitResponse)(nil),          // 14: tidemark.v1.SplitResponse
+	(*VerifyRequest)(nil),          // 15: tidemark.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 16: tidemark.v1.VerifyResponse
+	(*ReplicaChecksum)(nil),        // 17: tidemark.v1.ReplicaChecksum
+	(*Settings)(nil),               // 18: tidemark.v1.Settings
+	(*DecommissionRequest)(nil),    // 19: tidemark.v1.DecommissionRequest
+	(*DecommissionResponse)(nil),   // 20: tidemark.v1.DecommissionResponse
+	(*RotateTokenKeyRequest)(nil),  // 21: tidemark.v1.RotateTokenKeyRequest
+	(*RotateTokenKeyResponse)(nil), // 22: tidemark.v1.RotateTokenKeyResponse
+	(*SetClockSkewRequest)(nil),    // 23: tidemark.v1.SetClockSkewRequest
+	(*SetNetworkRequest)(nil),      // 24: tidemark.v1.SetNetworkRequest
+	(*DebugResponse)(nil),          // 25: tidemark.v1.DebugResponse
+	(*Span)(nil),                   // 26: tidemark.v1.Span
 }
 var file_kvpb_cluster_proto_depIdxs = []int32{
 	2,  // 0: tidemark.v1.StatusResponse.nodes:type_name -> tidemark.v1.NodeStatus
 	5,  // 1: tidemark.v1.ClocksResponse.offsets:type_name -> tidemark.v1.ClockOffset
 	8,  // 2: tidemark.v1.RangesResponse.ranges:type_name -> tidemark.v1.RangeStatus
-	20, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
-	0,  // 4: tidemark.v1.Cluster.Status:input_type -> tidemark.v1.StatusRequest
-	3,  // 5: tidemark.v1.Cluster.Clocks:input_type -> tidemark.v1.ClocksRequest
-	6,  // 6: tidemark.v1.Cluster.Ranges:input_type -> tidemark.v1.RangesRequest
-	9,  // 7: tidemark.v1.Cluster.Init:input_type -> tidemark.v1.InitRequest
-	11, // 8: tidemark.v1.Cluster.Transfer:input_type -> tidemark.v1.TransferRequest
-	13, // 9: tidemark.v1.Cluster.Decommission:input_type -> tidemark.v1.DecommissionRequest
-	15, // 10: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
-	17, // 11: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
-	18, // 12: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
-	1,  // 13: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
-	4,  // 14: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
-	7,  // 15: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
-	10, // 16: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
-	12, // 17: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
-	14, // 18: tidemark.v1.Cluster.Decommission:output_type -> tidemark.v1.DecommissionResponse
-	16, // 19: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
-	19, // 20: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
-	19, // 21: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
-	13, // [13:22] is the sub-list for method output_type
-	4,  // [4:13] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	26, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
+	26, // 4: tidemark.v1.VerifyResponse.span:type_name -> tidemark.v1.Span
+	17, // 5: tidemark.v1.VerifyResponse.replicas:type_name -> tidemark.v1.ReplicaChecksum
+	0,  // 6: tidemark.v1.Cluster.Status:input_type -> tidemark.v1.StatusRequest
+	3,  // 7: tidemark.v1.Cluster.Clocks:input_type -> tidemark.v1.ClocksRequest
+	6,  // 8: tidemark.v1.Cluster.Ranges:input_type -> tidemark.v1.RangesRequest
+	9,  // 9: tidemark.v1.Cluster.Init:input_type -> tidemark.v1.InitRequest
+	11, // 10: tidemark.v1.Cluster.Transfer:input_type -> tidemark.v1.TransferRequest
+	13, // 11: tidemark.v1.Cluster.Split:input_type -> tidemark.v1.SplitRequest
+	15, // 12: tidemark.v1.Cluster.Verify:input_type -> tidemark.v1.VerifyRequest
+	18, // 13: tidemark.v1.Cluster.Configure:input_type -> tidemark.v1.Settings
+	19, // 14: tidemark.v1.Cluster.Decommission:input_type -> tidemark.v1.DecommissionRequest
+	21, // 15: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
+	23, // 16: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
+	24, // 17: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
+	1,  // 18: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
+	4,  // 19: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
+	7,  // 20: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
+	10, // 21: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
+	12, // 22: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
+	14, // 23: tidemark.v1.Cluster.Split:output_type -> tidemark.v1.SplitResponse
+	16, // 24: tidemark.v1.Cluster.Verify:output_type -> tidemark.v1.VerifyResponse
+	18, // 25: tidemark.v1.Cluster.Configure:output_type -> tidemark.v1.Settings
+	20, // 26: tidemark.v1.Cluster.Decommission:output_type -> tidemark.v1.DecommissionResponse
+	22, // 27: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
+	25, // 28: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
+	25, // 29: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
+	18, // [18:30] is the sub-list for method output_type
+	6,  // [6:18] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_kvpb_cluster_proto_init() }
@@ -1270,7 +1622,7 @@ func file_kvpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kvpb_cluster_proto_rawDesc), len(file_kvpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -26,6 +26,9 @@ const (
 	Cluster_Ranges_FullMethodName         = "/tidemark.v1.Cluster/Ranges"
 	Cluster_Init_FullMethodName           = "/tidemark.v1.Cluster/Init"
 	Cluster_Transfer_FullMethodName       = "/tidemark.v1.Cluster/Transfer"
+	Cluster_Split_FullMethodName          = "/tidemark.v1.Cluster/Split"
+	Cluster_Verify_FullMethodName         = "/tidemark.v1.Cluster/Verify"
+	Cluster_Configure_FullMethodName      = "/tidemark.v1.Cluster/Configure"
 	Cluster_Decommission_FullMethodName   = "/tidemark.v1.Cluster/Decommission"
 	Cluster_RotateTokenKey_FullMethodName = "/tidemark.v1.Cluster/RotateTokenKey"
 )
@@ -43,8 +46,15 @@ type ClusterClient interface {
 	// Founds a cluster from the nodes on this node's join list, and waits until
 	// they have joined it. It is safe to repeat.
 	Init(ctx context.Context, in *InitRequest, opts ...grpc.CallOption) (*InitResponse, error)
-	// Moves the leadership of a key's range to another of its replicas.
+	// Moves the leadership of a key's range to another of its replicas. Balancing
+	// then leaves it there.
 	Transfer(ctx context.Context, in *TransferRequest, opts ...grpc.CallOption) (*TransferResponse, error)
+	// Makes a key the first of a range. It is safe to repeat.
+	Split(ctx context.Context, in *SplitRequest, opts ...grpc.CallOption) (*SplitResponse, error)
+	// Compares the checksums of a key's range on all its replicas, at one log index.
+	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
+	// Reads the cluster's settings, after changing those that are given.
+	Configure(ctx context.Context, in *Settings, opts ...grpc.CallOption) (*Settings, error)
 	// Starts moving a node's replicas elsewhere, after which it stops being a
 	// member and, if it runs, exits. It returns at once: repeat it with the node's
 	// ID to follow the progress. CONDITION_FAILED means that the other members
@@ -113,6 +123,36 @@ func (c *clusterClient) Transfer(ctx context.Context, in *TransferRequest, opts 
 	return out, nil
 }
 
+func (c *clusterClient) Split(ctx context.Context, in *SplitRequest, opts ...grpc.CallOption) (*SplitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SplitResponse)
+	err := c.cc.Invoke(ctx, Cluster_Split_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VerifyResponse)
+	err := c.cc.Invoke(ctx, Cluster_Verify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterClient) Configure(ctx context.Context, in *Settings, opts ...grpc.CallOption) (*Settings, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Settings)
+	err := c.cc.Invoke(ctx, Cluster_Configure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterClient) Decommission(ctx context.Context, in *DecommissionRequest, opts ...grpc.CallOption) (*DecommissionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DecommissionResponse)
@@ -146,8 +186,15 @@ type ClusterServer interface {
 	// Founds a cluster from the nodes on this node's join list, and waits until
 	// they have joined it. It is safe to repeat.
 	Init(context.Context, *InitRequest) (*InitResponse, error)
-	// Moves the leadership of a key's range to another of its replicas.
+	// Moves the leadership of a key's range to another of its replicas. Balancing
+	// then leaves it there.
 	Transfer(context.Context, *TransferRequest) (*TransferResponse, error)
+	// Makes a key the first of a range. It is safe to repeat.
+	Split(context.Context, *SplitRequest) (*SplitResponse, error)
+	// Compares the checksums of a key's range on all its replicas, at one log index.
+	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
+	// Reads the cluster's settings, after changing those that are given.
+	Configure(context.Context, *Settings) (*Settings, error)
 	// Starts moving a node's replicas elsewhere, after which it stops being a
 	// member and, if it runs, exits. It returns at once: repeat it with the node's
 	// ID to follow the progress. CONDITION_FAILED means that the other members
@@ -180,6 +227,15 @@ func (UnimplementedClusterServer) Init(context.Context, *InitRequest) (*InitResp
 }
 func (UnimplementedClusterServer) Transfer(context.Context, *TransferRequest) (*TransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Transfer not implemented")
+}
+func (UnimplementedClusterServer) Split(context.Context, *SplitRequest) (*SplitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Split not implemented")
+}
+func (UnimplementedClusterServer) Verify(context.Context, *VerifyRequest) (*VerifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
+}
+func (UnimplementedClusterServer) Configure(context.Context, *Settings) (*Settings, error) {
+	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
 }
 func (UnimplementedClusterServer) Decommission(context.Context, *DecommissionRequest) (*DecommissionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Decommission not implemented")
@@ -298,6 +354,60 @@ func _Cluster_Transfer_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_Split_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SplitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).Split(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_Split_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).Split(ctx, req.(*SplitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Cluster_Verify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VerifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).Verify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_Verify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).Verify(ctx, req.(*VerifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Cluster_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Settings)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).Configure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_Configure_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).Configure(ctx, req.(*Settings))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Cluster_Decommission_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DecommissionRequest)
 	if err := dec(in); err != nil {
@@ -360,6 +470,18 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Transfer",
 			Handler:    _Cluster_Transfer_Handler,
+		},
+		{
+			MethodName: "Split",
+			Handler:    _Cluster_Split_Handler,
+		},
+		{
+			MethodName: "Verify",
+			Handler:    _Cluster_Verify_Handler,
+		},
+		{
+			MethodName: "Configure",
+			Handler:    _Cluster_Configure_Handler,
 		},
 		{
 			MethodName: "Decommission",

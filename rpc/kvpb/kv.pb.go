@@ -51,6 +51,9 @@ const (
 	Error_WRONG_CLUSTER Error_Code = 7
 	// The caller's certificate does not allow the call. gRPC: PERMISSION_DENIED.
 	Error_PERMISSION_DENIED Error_Code = 8
+	// Something that the transaction read has changed, and nothing was written.
+	// Run it again, beginning with Error.retry. gRPC: ABORTED.
+	Error_CONFLICT Error_Code = 9
 )
 
 // Enum value maps for Error_Code.
@@ -65,6 +68,7 @@ var (
 		6: "BAD_TOKEN",
 		7: "WRONG_CLUSTER",
 		8: "PERMISSION_DENIED",
+		9: "CONFLICT",
 	}
 	Error_Code_value = map[string]int32{
 		"INTERNAL":          0,
@@ -76,6 +80,7 @@ var (
 		"BAD_TOKEN":         6,
 		"WRONG_CLUSTER":     7,
 		"PERMISSION_DENIED": 8,
+		"CONFLICT":          9,
 	}
 )
 
@@ -103,7 +108,7 @@ func (x Error_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Code.Descriptor instead.
 func (Error_Code) EnumDescriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{20, 0}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{26, 0}
 }
 
 // The keys from start up to, but without, end. An empty bound is open.
@@ -614,6 +619,311 @@ func (x *GetResponse) GetInfo() *ReadInfo {
 	return nil
 }
 
+// A transaction's state, which its client keeps, so that any node can take the
+// next call. Begin with the empty message, pass each call the one that the last
+// returned, with the same read options, and end with Commit. One that only reads
+// needs no end.
+type Transaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The snapshot, and the top of its uncertainty interval.
+	Timestamp uint64 `protobuf:"fixed64,1,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Limit     uint64 `protobuf:"fixed64,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Each leader's clock when it was first visited.
+	Observations []*Observation `protobuf:"bytes,3,rep,name=observations,proto3" json:"observations,omitempty"`
+	// When the first attempt began. The older of two transactions goes first.
+	Age uint64 `protobuf:"fixed64,4,opt,name=age,proto3" json:"age,omitempty"`
+	// It cannot commit after this: five minutes after it began, unless set lower.
+	Deadline uint64 `protobuf:"fixed64,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// A session token that covers the snapshot.
+	Token string `protobuf:"bytes,6,opt,name=token,proto3" json:"token,omitempty"`
+	// What it has read. Each read adds to the end.
+	Reads []*Span `protobuf:"bytes,7,rep,name=reads,proto3" json:"reads,omitempty"`
+	// The client has left reads out of a read, to keep it short. If they turn out
+	// to be needed, the call fails with Error.needs_reads.
+	Abridged bool `protobuf:"varint,8,opt,name=abridged,proto3" json:"abridged,omitempty"`
+	// For an attempt that follows conflicts: before the snapshot is taken, younger
+	// writers of these spans are made to wait, until Commit or for reserve_ms (at
+	// most 2,000). A Commit with no writes only lets them go on.
+	Reserve       []*Span `protobuf:"bytes,9,rep,name=reserve,proto3" json:"reserve,omitempty"`
+	ReserveMs     uint32  `protobuf:"varint,10,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transaction) Reset() {
+	*x = Transaction{}
+	mi := &file_kvpb_kv_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction) ProtoMessage() {}
+
+func (x *Transaction) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
+func (*Transaction) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Transaction) GetTimestamp() uint64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+func (x *Transaction) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Transaction) GetObservations() []*Observation {
+	if x != nil {
+		return x.Observations
+	}
+	return nil
+}
+
+func (x *Transaction) GetAge() uint64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Transaction) GetDeadline() uint64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
+}
+
+func (x *Transaction) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Transaction) GetReads() []*Span {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Transaction) GetAbridged() bool {
+	if x != nil {
+		return x.Abridged
+	}
+	return false
+}
+
+func (x *Transaction) GetReserve() []*Span {
+	if x != nil {
+		return x.Reserve
+	}
+	return nil
+}
+
+func (x *Transaction) GetReserveMs() uint32 {
+	if x != nil {
+		return x.ReserveMs
+	}
+	return 0
+}
+
+type Observation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Clock         uint64                 `protobuf:"fixed64,2,opt,name=clock,proto3" json:"clock,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Observation) Reset() {
+	*x = Observation{}
+	mi := &file_kvpb_kv_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Observation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Observation) ProtoMessage() {}
+
+func (x *Observation) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Observation.ProtoReflect.Descriptor instead.
+func (*Observation) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Observation) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Observation) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+type GetManyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          [][]byte               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	Options       *ReadOptions           `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
+	Transaction   *Transaction           `protobuf:"bytes,3,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetManyRequest) Reset() {
+	*x = GetManyRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetManyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetManyRequest) ProtoMessage() {}
+
+func (x *GetManyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetManyRequest.ProtoReflect.Descriptor instead.
+func (*GetManyRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetManyRequest) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *GetManyRequest) GetOptions() *ReadOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *GetManyRequest) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
+type GetManyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each key, in order; a key with no value has the timestamp 0. The list
+	// ends early at about 1 MiB: ask for the rest in the same transaction.
+	Versions      []*Version   `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
+	Info          *ReadInfo    `protobuf:"bytes,2,opt,name=info,proto3" json:"info,omitempty"`
+	Transaction   *Transaction `protobuf:"bytes,3,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetManyResponse) Reset() {
+	*x = GetManyResponse{}
+	mi := &file_kvpb_kv_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetManyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetManyResponse) ProtoMessage() {}
+
+func (x *GetManyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetManyResponse.ProtoReflect.Descriptor instead.
+func (*GetManyResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetManyResponse) GetVersions() []*Version {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *GetManyResponse) GetInfo() *ReadInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+func (x *GetManyResponse) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
 type ScanRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Span    *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
@@ -627,14 +937,19 @@ type ScanRequest struct {
 	CountOnly bool `protobuf:"varint,6,opt,name=count_only,json=countOnly,proto3" json:"count_only,omitempty"`
 	// The previous page's cursor, with the request otherwise unchanged, but for
 	// its limit.
-	Cursor        []byte `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Reaching the limit ends the scan, with no cursor. Ranges past that point are
+	// then not visited.
+	StopAtLimit bool `protobuf:"varint,8,opt,name=stop_at_limit,json=stopAtLimit,proto3" json:"stop_at_limit,omitempty"`
+	// Read in a transaction.
+	Transaction   *Transaction `protobuf:"bytes,9,opt,name=transaction,proto3" json:"transaction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[7]
+	mi := &file_kvpb_kv_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +961,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[7]
+	mi := &file_kvpb_kv_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +974,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{7}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScanRequest) GetSpan() *Span {
@@ -711,20 +1026,36 @@ func (x *ScanRequest) GetCursor() []byte {
 	return nil
 }
 
+func (x *ScanRequest) GetStopAtLimit() bool {
+	if x != nil {
+		return x.StopAtLimit
+	}
+	return false
+}
+
+func (x *ScanRequest) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
 type ScanResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Versions []*Version             `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
 	Count    uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Empty after the last page. A page may be empty and still have a cursor.
-	Cursor        []byte    `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Info          *ReadInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
+	Cursor []byte    `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Info   *ReadInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
+	// Only if the request had one.
+	Transaction   *Transaction `protobuf:"bytes,5,opt,name=transaction,proto3" json:"transaction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[8]
+	mi := &file_kvpb_kv_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +1067,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[8]
+	mi := &file_kvpb_kv_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +1080,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{8}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ScanResponse) GetVersions() []*Version {
@@ -780,6 +1111,13 @@ func (x *ScanResponse) GetInfo() *ReadInfo {
 	return nil
 }
 
+func (x *ScanResponse) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
 type HistoryRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Span    *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
@@ -796,7 +1134,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[9]
+	mi := &file_kvpb_kv_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1146,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[9]
+	mi := &file_kvpb_kv_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +1159,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{9}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HistoryRequest) GetSpan() *Span {
@@ -878,7 +1216,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[10]
+	mi := &file_kvpb_kv_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1228,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[10]
+	mi := &file_kvpb_kv_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1241,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{10}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HistoryResponse) GetVersions() []*Version {
@@ -945,7 +1283,7 @@ type WriteOptions struct {
 
 func (x *WriteOptions) Reset() {
 	*x = WriteOptions{}
-	mi := &file_kvpb_kv_proto_msgTypes[11]
+	mi := &file_kvpb_kv_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1295,7 @@ func (x *WriteOptions) String() string {
 func (*WriteOptions) ProtoMessage() {}
 
 func (x *WriteOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[11]
+	mi := &file_kvpb_kv_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1308,7 @@ func (x *WriteOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteOptions.ProtoReflect.Descriptor instead.
 func (*WriteOptions) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{11}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WriteOptions) GetRequestId() string {
@@ -1018,7 +1356,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_kvpb_kv_proto_msgTypes[12]
+	mi := &file_kvpb_kv_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1368,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[12]
+	mi := &file_kvpb_kv_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1381,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{12}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ticket) GetClient() []byte {
@@ -1094,7 +1432,7 @@ type PutRequest struct {
 
 func (x *PutRequest) Reset() {
 	*x = PutRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[13]
+	mi := &file_kvpb_kv_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1444,7 @@ func (x *PutRequest) String() string {
 func (*PutRequest) ProtoMessage() {}
 
 func (x *PutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[13]
+	mi := &file_kvpb_kv_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1457,7 @@ func (x *PutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutRequest.ProtoReflect.Descriptor instead.
 func (*PutRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{13}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PutRequest) GetKey() []byte {
@@ -1185,7 +1523,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[14]
+	mi := &file_kvpb_kv_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1535,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[14]
+	mi := &file_kvpb_kv_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1548,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{14}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteRequest) GetKey() []byte {
@@ -1252,7 +1590,7 @@ type IncrementRequest struct {
 
 func (x *IncrementRequest) Reset() {
 	*x = IncrementRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[15]
+	mi := &file_kvpb_kv_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1602,7 @@ func (x *IncrementRequest) String() string {
 func (*IncrementRequest) ProtoMessage() {}
 
 func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[15]
+	mi := &file_kvpb_kv_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1615,7 @@ func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncrementRequest.ProtoReflect.Descriptor instead.
 func (*IncrementRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{15}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *IncrementRequest) GetKey() []byte {
@@ -1316,7 +1654,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[16]
+	mi := &file_kvpb_kv_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1666,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[16]
+	mi := &file_kvpb_kv_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1679,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{16}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ImportRequest) GetVersions() []*Version {
@@ -1365,6 +1703,150 @@ func (x *ImportRequest) GetBackfill() bool {
 	return false
 }
 
+// With a transaction, a request ID names the transaction rather than its writes,
+// which may differ when it is run again. With those two alone, the call returns the
+// ID's earlier result, or else CONFLICT.
+type CommitRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Transaction *Transaction           `protobuf:"bytes,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	Conditions  []*Condition           `protobuf:"bytes,2,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// Puts and deletions. The last of each key counts. Timestamps are ignored.
+	Writes        []*Version    `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
+	Options       *WriteOptions `protobuf:"bytes,4,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitRequest) Reset() {
+	*x = CommitRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitRequest) ProtoMessage() {}
+
+func (x *CommitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
+func (*CommitRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CommitRequest) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetWrites() []*Version {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetOptions() *WriteOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+// Give the key and one of the other fields.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The key has no value.
+	Absent bool `protobuf:"varint,2,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Its value has this timestamp.
+	Version uint64 `protobuf:"fixed64,3,opt,name=version,proto3" json:"version,omitempty"`
+	// It has this value.
+	Value         []byte `protobuf:"bytes,4,opt,name=value,proto3,oneof" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_kvpb_kv_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Condition) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Condition) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *Condition) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Condition) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The timestamp that the write landed at.
@@ -1381,7 +1863,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[17]
+	mi := &file_kvpb_kv_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1875,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[17]
+	mi := &file_kvpb_kv_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1888,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{17}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WriteResponse) GetTimestamp() uint64 {
@@ -1445,7 +1927,7 @@ type NowRequest struct {
 
 func (x *NowRequest) Reset() {
 	*x = NowRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[18]
+	mi := &file_kvpb_kv_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1939,7 @@ func (x *NowRequest) String() string {
 func (*NowRequest) ProtoMessage() {}
 
 func (x *NowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[18]
+	mi := &file_kvpb_kv_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1952,7 @@ func (x *NowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NowRequest.ProtoReflect.Descriptor instead.
 func (*NowRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{18}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{24}
 }
 
 type NowResponse struct {
@@ -1482,7 +1964,7 @@ type NowResponse struct {
 
 func (x *NowResponse) Reset() {
 	*x = NowResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[19]
+	mi := &file_kvpb_kv_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1976,7 @@ func (x *NowResponse) String() string {
 func (*NowResponse) ProtoMessage() {}
 
 func (x *NowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[19]
+	mi := &file_kvpb_kv_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1989,7 @@ func (x *NowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NowResponse.ProtoReflect.Descriptor instead.
 func (*NowResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{19}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *NowResponse) GetTimestamp() uint64 {
@@ -1527,14 +2009,18 @@ type Error struct {
 	// This is the write's recorded result, so no earlier attempt took effect.
 	Recorded bool `protobuf:"varint,4,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	// Import: the position of the version at fault, counted from 1.
-	Item          uint32 `protobuf:"varint,5,opt,name=item,proto3" json:"item,omitempty"`
+	Item uint32 `protobuf:"varint,5,opt,name=item,proto3" json:"item,omitempty"`
+	// CONFLICT: the state to begin the next attempt with.
+	Retry *Transaction `protobuf:"bytes,6,opt,name=retry,proto3" json:"retry,omitempty"`
+	// INVALID: repeat the call with the transaction unabridged.
+	NeedsReads    bool `protobuf:"varint,7,opt,name=needs_reads,json=needsReads,proto3" json:"needs_reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_kvpb_kv_proto_msgTypes[20]
+	mi := &file_kvpb_kv_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +2032,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[20]
+	mi := &file_kvpb_kv_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +2045,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{20}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Error) GetCode() Error_Code {
@@ -1597,6 +2083,20 @@ func (x *Error) GetItem() uint32 {
 	return 0
 }
 
+func (x *Error) GetRetry() *Transaction {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *Error) GetNeedsReads() bool {
+	if x != nil {
+		return x.NeedsReads
+	}
+	return false
+}
+
 // A batch on a stream. ids[i] names bodies[i]; the caller picks the IDs, and
 // answers come in any order. A node sends a frame when the stream opens, and at
 // least every 250 ms from then on.
@@ -1613,7 +2113,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_kvpb_kv_proto_msgTypes[21]
+	mi := &file_kvpb_kv_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +2125,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[21]
+	mi := &file_kvpb_kv_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +2138,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{21}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Frame) GetClock() uint64 {
@@ -1673,13 +2173,15 @@ type Request struct {
 	Increment     *IncrementRequest      `protobuf:"bytes,6,opt,name=increment,proto3" json:"increment,omitempty"`
 	Import        *ImportRequest         `protobuf:"bytes,7,opt,name=import,proto3" json:"import,omitempty"`
 	Now           *NowRequest            `protobuf:"bytes,8,opt,name=now,proto3" json:"now,omitempty"`
+	GetMany       *GetManyRequest        `protobuf:"bytes,9,opt,name=get_many,json=getMany,proto3" json:"get_many,omitempty"`
+	Commit        *CommitRequest         `protobuf:"bytes,10,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_kvpb_kv_proto_msgTypes[22]
+	mi := &file_kvpb_kv_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +2193,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[22]
+	mi := &file_kvpb_kv_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +2206,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{22}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Request) GetGet() *GetRequest {
@@ -1763,6 +2265,20 @@ func (x *Request) GetNow() *NowRequest {
 	return nil
 }
 
+func (x *Request) GetGetMany() *GetManyRequest {
+	if x != nil {
+		return x.GetMany
+	}
+	return nil
+}
+
+func (x *Request) GetCommit() *CommitRequest {
+	if x != nil {
+		return x.Commit
+	}
+	return nil
+}
+
 // Holds error, or the field that answers the request.
 type Response struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1773,14 +2289,15 @@ type Response struct {
 	Write   *WriteResponse         `protobuf:"bytes,5,opt,name=write,proto3" json:"write,omitempty"`
 	Now     *NowResponse           `protobuf:"bytes,6,opt,name=now,proto3" json:"now,omitempty"`
 	// Set when the request was passed on: where to send the like of it next time.
-	Route         *Route `protobuf:"bytes,7,opt,name=route,proto3" json:"route,omitempty"`
+	Route         *Route           `protobuf:"bytes,7,opt,name=route,proto3" json:"route,omitempty"`
+	GetMany       *GetManyResponse `protobuf:"bytes,8,opt,name=get_many,json=getMany,proto3" json:"get_many,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_kvpb_kv_proto_msgTypes[23]
+	mi := &file_kvpb_kv_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +2309,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[23]
+	mi := &file_kvpb_kv_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +2322,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{23}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Response) GetError() *Error {
@@ -1857,6 +2374,13 @@ func (x *Response) GetRoute() *Route {
 	return nil
 }
 
+func (x *Response) GetGetMany() *GetManyResponse {
+	if x != nil {
+		return x.GetMany
+	}
+	return nil
+}
+
 // The node that leads a span.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1868,7 +2392,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_kvpb_kv_proto_msgTypes[24]
+	mi := &file_kvpb_kv_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +2404,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[24]
+	mi := &file_kvpb_kv_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2417,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{24}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Route) GetSpan() *Span {
@@ -1952,7 +2476,31 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x05found\x18\x01 \x01(\bR\x05found\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\x12)\n" +
-	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\"\xec\x01\n" +
+	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\"\xd4\x02\n" +
+	"\vTransaction\x12\x1c\n" +
+	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x06R\x05limit\x12<\n" +
+	"\fobservations\x18\x03 \x03(\v2\x18.tidemark.v1.ObservationR\fobservations\x12\x10\n" +
+	"\x03age\x18\x04 \x01(\x06R\x03age\x12\x1a\n" +
+	"\bdeadline\x18\x05 \x01(\x06R\bdeadline\x12\x14\n" +
+	"\x05token\x18\x06 \x01(\tR\x05token\x12'\n" +
+	"\x05reads\x18\a \x03(\v2\x11.tidemark.v1.SpanR\x05reads\x12\x1a\n" +
+	"\babridged\x18\b \x01(\bR\babridged\x12+\n" +
+	"\areserve\x18\t \x03(\v2\x11.tidemark.v1.SpanR\areserve\x12\x1d\n" +
+	"\n" +
+	"reserve_ms\x18\n" +
+	" \x01(\rR\treserveMs\"7\n" +
+	"\vObservation\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x14\n" +
+	"\x05clock\x18\x02 \x01(\x06R\x05clock\"\x94\x01\n" +
+	"\x0eGetManyRequest\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\fR\x04keys\x122\n" +
+	"\aoptions\x18\x02 \x01(\v2\x18.tidemark.v1.ReadOptionsR\aoptions\x12:\n" +
+	"\vtransaction\x18\x03 \x01(\v2\x18.tidemark.v1.TransactionR\vtransaction\"\xaa\x01\n" +
+	"\x0fGetManyResponse\x120\n" +
+	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12)\n" +
+	"\x04info\x18\x02 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\x12:\n" +
+	"\vtransaction\x18\x03 \x01(\v2\x18.tidemark.v1.TransactionR\vtransaction\"\xcc\x02\n" +
 	"\vScanRequest\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x122\n" +
 	"\aoptions\x18\x02 \x01(\v2\x18.tidemark.v1.ReadOptionsR\aoptions\x12\x14\n" +
@@ -1961,12 +2509,15 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\tkeys_only\x18\x05 \x01(\bR\bkeysOnly\x12\x1d\n" +
 	"\n" +
 	"count_only\x18\x06 \x01(\bR\tcountOnly\x12\x16\n" +
-	"\x06cursor\x18\a \x01(\fR\x06cursor\"\x99\x01\n" +
+	"\x06cursor\x18\a \x01(\fR\x06cursor\x12\"\n" +
+	"\rstop_at_limit\x18\b \x01(\bR\vstopAtLimit\x12:\n" +
+	"\vtransaction\x18\t \x01(\v2\x18.tidemark.v1.TransactionR\vtransaction\"\xd5\x01\n" +
 	"\fScanResponse\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\fR\x06cursor\x12)\n" +
-	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\"\xbd\x01\n" +
+	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\x12:\n" +
+	"\vtransaction\x18\x05 \x01(\v2\x18.tidemark.v1.TransactionR\vtransaction\"\xbd\x01\n" +
 	"\x0eHistoryRequest\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x122\n" +
 	"\aoptions\x18\x02 \x01(\v2\x18.tidemark.v1.ReadOptionsR\aoptions\x12\x12\n" +
@@ -2012,7 +2563,20 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\rImportRequest\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x123\n" +
 	"\aoptions\x18\x02 \x01(\v2\x19.tidemark.v1.WriteOptionsR\aoptions\x12\x1a\n" +
-	"\bbackfill\x18\x03 \x01(\bR\bbackfill\"s\n" +
+	"\bbackfill\x18\x03 \x01(\bR\bbackfill\"\xe6\x01\n" +
+	"\rCommitRequest\x12:\n" +
+	"\vtransaction\x18\x01 \x01(\v2\x18.tidemark.v1.TransactionR\vtransaction\x126\n" +
+	"\n" +
+	"conditions\x18\x02 \x03(\v2\x16.tidemark.v1.ConditionR\n" +
+	"conditions\x12,\n" +
+	"\x06writes\x18\x03 \x03(\v2\x14.tidemark.v1.VersionR\x06writes\x123\n" +
+	"\aoptions\x18\x04 \x01(\v2\x19.tidemark.v1.WriteOptionsR\aoptions\"t\n" +
+	"\tCondition\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
+	"\x06absent\x18\x02 \x01(\bR\x06absent\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x06R\aversion\x12\x19\n" +
+	"\x05value\x18\x04 \x01(\fH\x00R\x05value\x88\x01\x01B\b\n" +
+	"\x06_value\"s\n" +
 	"\rWriteResponse\x12\x1c\n" +
 	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
@@ -2021,13 +2585,16 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\n" +
 	"NowRequest\"+\n" +
 	"\vNowResponse\x12\x1c\n" +
-	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xc4\x02\n" +
+	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xa3\x03\n" +
 	"\x05Error\x12+\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x17.tidemark.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\tR\x05token\x12\x1a\n" +
 	"\brecorded\x18\x04 \x01(\bR\brecorded\x12\x12\n" +
-	"\x04item\x18\x05 \x01(\rR\x04item\"\xad\x01\n" +
+	"\x04item\x18\x05 \x01(\rR\x04item\x12.\n" +
+	"\x05retry\x18\x06 \x01(\v2\x18.tidemark.v1.TransactionR\x05retry\x12\x1f\n" +
+	"\vneeds_reads\x18\a \x01(\bR\n" +
+	"needsReads\"\xbb\x01\n" +
 	"\x04Code\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\x14\n" +
@@ -2037,11 +2604,12 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x11TIMESTAMP_REFUSED\x10\x05\x12\r\n" +
 	"\tBAD_TOKEN\x10\x06\x12\x11\n" +
 	"\rWRONG_CLUSTER\x10\a\x12\x15\n" +
-	"\x11PERMISSION_DENIED\x10\b\"G\n" +
+	"\x11PERMISSION_DENIED\x10\b\x12\f\n" +
+	"\bCONFLICT\x10\t\"G\n" +
 	"\x05Frame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\x04R\x03ids\x12\x16\n" +
-	"\x06bodies\x18\x03 \x03(\fR\x06bodies\"\x94\x03\n" +
+	"\x06bodies\x18\x03 \x03(\fR\x06bodies\"\x80\x04\n" +
 	"\aRequest\x12)\n" +
 	"\x03get\x18\x01 \x01(\v2\x17.tidemark.v1.GetRequestR\x03get\x12,\n" +
 	"\x04scan\x18\x02 \x01(\v2\x18.tidemark.v1.ScanRequestR\x04scan\x125\n" +
@@ -2050,7 +2618,10 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x06delete\x18\x05 \x01(\v2\x1a.tidemark.v1.DeleteRequestR\x06delete\x12;\n" +
 	"\tincrement\x18\x06 \x01(\v2\x1d.tidemark.v1.IncrementRequestR\tincrement\x122\n" +
 	"\x06import\x18\a \x01(\v2\x1a.tidemark.v1.ImportRequestR\x06import\x12)\n" +
-	"\x03now\x18\b \x01(\v2\x17.tidemark.v1.NowRequestR\x03now\"\xcf\x02\n" +
+	"\x03now\x18\b \x01(\v2\x17.tidemark.v1.NowRequestR\x03now\x126\n" +
+	"\bget_many\x18\t \x01(\v2\x1b.tidemark.v1.GetManyRequestR\agetMany\x122\n" +
+	"\x06commit\x18\n" +
+	" \x01(\v2\x1a.tidemark.v1.CommitRequestR\x06commit\"\x88\x03\n" +
 	"\bResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x03get\x18\x02 \x01(\v2\x18.tidemark.v1.GetResponseR\x03get\x12-\n" +
@@ -2058,18 +2629,21 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\ahistory\x18\x04 \x01(\v2\x1c.tidemark.v1.HistoryResponseR\ahistory\x120\n" +
 	"\x05write\x18\x05 \x01(\v2\x1a.tidemark.v1.WriteResponseR\x05write\x12*\n" +
 	"\x03now\x18\x06 \x01(\v2\x18.tidemark.v1.NowResponseR\x03now\x12(\n" +
-	"\x05route\x18\a \x01(\v2\x12.tidemark.v1.RouteR\x05route\"H\n" +
+	"\x05route\x18\a \x01(\v2\x12.tidemark.v1.RouteR\x05route\x127\n" +
+	"\bget_many\x18\b \x01(\v2\x1c.tidemark.v1.GetManyResponseR\agetMany\"H\n" +
 	"\x05Route\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress2\xb8\x04\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress2\xc0\x05\n" +
 	"\x02KV\x128\n" +
-	"\x03Get\x12\x17.tidemark.v1.GetRequest\x1a\x18.tidemark.v1.GetResponse\x12;\n" +
+	"\x03Get\x12\x17.tidemark.v1.GetRequest\x1a\x18.tidemark.v1.GetResponse\x12D\n" +
+	"\aGetMany\x12\x1b.tidemark.v1.GetManyRequest\x1a\x1c.tidemark.v1.GetManyResponse\x12;\n" +
 	"\x04Scan\x12\x18.tidemark.v1.ScanRequest\x1a\x19.tidemark.v1.ScanResponse\x12D\n" +
 	"\aHistory\x12\x1b.tidemark.v1.HistoryRequest\x1a\x1c.tidemark.v1.HistoryResponse\x12:\n" +
 	"\x03Put\x12\x17.tidemark.v1.PutRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
 	"\x06Delete\x12\x1a.tidemark.v1.DeleteRequest\x1a\x1a.tidemark.v1.WriteResponse\x12F\n" +
 	"\tIncrement\x12\x1d.tidemark.v1.IncrementRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
-	"\x06Import\x12\x1a.tidemark.v1.ImportRequest\x1a\x1a.tidemark.v1.WriteResponse\x128\n" +
+	"\x06Import\x12\x1a.tidemark.v1.ImportRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
+	"\x06Commit\x12\x1a.tidemark.v1.CommitRequest\x1a\x1a.tidemark.v1.WriteResponse\x128\n" +
 	"\x03Now\x12\x17.tidemark.v1.NowRequest\x1a\x18.tidemark.v1.NowResponse\x123\n" +
 	"\x05Batch\x12\x12.tidemark.v1.Frame\x1a\x12.tidemark.v1.Frame(\x010\x01B*Z(github.com/tidemark-kv/tidemark/rpc/kvpbb\x06proto3"
 
@@ -2086,7 +2660,7 @@ func file_kvpb_kv_proto_rawDescGZIP() []byte {
 }
 
 var file_kvpb_kv_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_kvpb_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_kvpb_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_kvpb_kv_proto_goTypes = []any{
 	(Error_Code)(0),          // 0: tidemark.v1.Error.Code
 	(*Span)(nil),             // 1: tidemark.v1.Span
@@ -2096,84 +2670,112 @@ var file_kvpb_kv_proto_goTypes = []any{
 	(*Retry)(nil),            // 5: tidemark.v1.Retry
 	(*GetRequest)(nil),       // 6: tidemark.v1.GetRequest
 	(*GetResponse)(nil),      // 7: tidemark.v1.GetResponse
-	(*ScanRequest)(nil),      // 8: tidemark.v1.ScanRequest
-	(*ScanResponse)(nil),     // 9: tidemark.v1.ScanResponse
-	(*HistoryRequest)(nil),   // 10: tidemark.v1.HistoryRequest
-	(*HistoryResponse)(nil),  // 11: tidemark.v1.HistoryResponse
-	(*WriteOptions)(nil),     // 12: tidemark.v1.WriteOptions
-	(*Ticket)(nil),           // 13: tidemark.v1.Ticket
-	(*PutRequest)(nil),       // 14: tidemark.v1.PutRequest
-	(*DeleteRequest)(nil),    // 15: tidemark.v1.DeleteRequest
-	(*IncrementRequest)(nil), // 16: tidemark.v1.IncrementRequest
-	(*ImportRequest)(nil),    // 17: tidemark.v1.ImportRequest
-	(*WriteResponse)(nil),    // 18: tidemark.v1.WriteResponse
-	(*NowRequest)(nil),       // 19: tidemark.v1.NowRequest
-	(*NowResponse)(nil),      // 20: tidemark.v1.NowResponse
-	(*Error)(nil),            // 21: tidemark.v1.Error
-	(*Frame)(nil),            // 22: tidemark.v1.Frame
-	(*Request)(nil),          // 23: tidemark.v1.Request
-	(*Response)(nil),         // 24: tidemark.v1.Response
-	(*Route)(nil),            // 25: tidemark.v1.Route
+	(*Transaction)(nil),      // 8: tidemark.v1.Transaction
+	(*Observation)(nil),      // 9: tidemark.v1.Observation
+	(*GetManyRequest)(nil),   // 10: tidemark.v1.GetManyRequest
+	(*GetManyResponse)(nil),  // 11: tidemark.v1.GetManyResponse
+	(*ScanRequest)(nil),      // 12: tidemark.v1.ScanRequest
+	(*ScanResponse)(nil),     // 13: tidemark.v1.ScanResponse
+	(*HistoryRequest)(nil),   // 14: tidemark.v1.HistoryRequest
+	(*HistoryResponse)(nil),  // 15: tidemark.v1.HistoryResponse
+	(*WriteOptions)(nil),     // 16: tidemark.v1.WriteOptions
+	(*Ticket)(nil),           // 17: tidemark.v1.Ticket
+	(*PutRequest)(nil),       // 18: tidemark.v1.PutRequest
+	(*DeleteRequest)(nil),    // 19: tidemark.v1.DeleteRequest
+	(*IncrementRequest)(nil), // 20: tidemark.v1.IncrementRequest
+	(*ImportRequest)(nil),    // 21: tidemark.v1.ImportRequest
+	(*CommitRequest)(nil),    // 22: tidemark.v1.CommitRequest
+	(*Condition)(nil),        // 23: tidemark.v1.Condition
+	(*WriteResponse)(nil),    // 24: tidemark.v1.WriteResponse
+	(*NowRequest)(nil),       // 25: tidemark.v1.NowRequest
+	(*NowResponse)(nil),      // 26: tidemark.v1.NowResponse
+	(*Error)(nil),            // 27: tidemark.v1.Error
+	(*Frame)(nil),            // 28: tidemark.v1.Frame
+	(*Request)(nil),          // 29: tidemark.v1.Request
+	(*Response)(nil),         // 30: tidemark.v1.Response
+	(*Route)(nil),            // 31: tidemark.v1.Route
 }
 var file_kvpb_kv_proto_depIdxs = []int32{
 	5,  // 0: tidemark.v1.ReadInfo.retries:type_name -> tidemark.v1.Retry
 	3,  // 1: tidemark.v1.GetRequest.options:type_name -> tidemark.v1.ReadOptions
 	4,  // 2: tidemark.v1.GetResponse.info:type_name -> tidemark.v1.ReadInfo
-	1,  // 3: tidemark.v1.ScanRequest.span:type_name -> tidemark.v1.Span
-	3,  // 4: tidemark.v1.ScanRequest.options:type_name -> tidemark.v1.ReadOptions
-	2,  // 5: tidemark.v1.ScanResponse.versions:type_name -> tidemark.v1.Version
-	4,  // 6: tidemark.v1.ScanResponse.info:type_name -> tidemark.v1.ReadInfo
-	1,  // 7: tidemark.v1.HistoryRequest.span:type_name -> tidemark.v1.Span
-	3,  // 8: tidemark.v1.HistoryRequest.options:type_name -> tidemark.v1.ReadOptions
-	2,  // 9: tidemark.v1.HistoryResponse.versions:type_name -> tidemark.v1.Version
-	4,  // 10: tidemark.v1.HistoryResponse.info:type_name -> tidemark.v1.ReadInfo
-	13, // 11: tidemark.v1.WriteOptions.ticket:type_name -> tidemark.v1.Ticket
-	12, // 12: tidemark.v1.PutRequest.options:type_name -> tidemark.v1.WriteOptions
-	1,  // 13: tidemark.v1.DeleteRequest.span:type_name -> tidemark.v1.Span
-	12, // 14: tidemark.v1.DeleteRequest.options:type_name -> tidemark.v1.WriteOptions
-	12, // 15: tidemark.v1.IncrementRequest.options:type_name -> tidemark.v1.WriteOptions
-	2,  // 16: tidemark.v1.ImportRequest.versions:type_name -> tidemark.v1.Version
-	12, // 17: tidemark.v1.ImportRequest.options:type_name -> tidemark.v1.WriteOptions
-	0,  // 18: tidemark.v1.Error.code:type_name -> tidemark.v1.Error.Code
-	6,  // 19: tidemark.v1.Request.get:type_name -> tidemark.v1.GetRequest
-	8,  // 20: tidemark.v1.Request.scan:type_name -> tidemark.v1.ScanRequest
-	10, // 21: tidemark.v1.Request.history:type_name -> tidemark.v1.HistoryRequest
-	14, // 22: tidemark.v1.Request.put:type_name -> tidemark.v1.PutRequest
-	15, // 23: tidemark.v1.Request.delete:type_name -> tidemark.v1.DeleteRequest
-	16, // 24: tidemark.v1.Request.increment:type_name -> tidemark.v1.IncrementRequest
-	17, // 25: tidemark.v1.Request.import:type_name -> tidemark.v1.ImportRequest
-	19, // 26: tidemark.v1.Request.now:type_name -> tidemark.v1.NowRequest
-	21, // 27: tidemark.v1.Response.error:type_name -> tidemark.v1.Error
-	7,  // 28: tidemark.v1.Response.get:type_name -> tidemark.v1.GetResponse
-	9,  // 29: tidemark.v1.Response.scan:type_name -> tidemark.v1.ScanResponse
-	11, // 30: tidemark.v1.Response.history:type_name -> tidemark.v1.HistoryResponse
-	18, // 31: tidemark.v1.Response.write:type_name -> tidemark.v1.WriteResponse
-	20, // 32: tidemark.v1.Response.now:type_name -> tidemark.v1.NowResponse
-	25, // 33: tidemark.v1.Response.route:type_name -> tidemark.v1.Route
-	1,  // 34: tidemark.v1.Route.span:type_name -> tidemark.v1.Span
-	6,  // 35: tidemark.v1.KV.Get:input_type -> tidemark.v1.GetRequest
-	8,  // 36: tidemark.v1.KV.Scan:input_type -> tidemark.v1.ScanRequest
-	10, // 37: tidemark.v1.KV.History:input_type -> tidemark.v1.HistoryRequest
-	14, // 38: tidemark.v1.KV.Put:input_type -> tidemark.v1.PutRequest
-	15, // 39: tidemark.v1.KV.Delete:input_type -> tidemark.v1.DeleteRequest
-	16, // 40: tidemark.v1.KV.Increment:input_type -> tidemark.v1.IncrementRequest
-	17, // 41: tidemark.v1.KV.Import:input_type -> tidemark.v1.ImportRequest
-	19, // 42: tidemark.v1.KV.Now:input_type -> tidemark.v1.NowRequest
-	22, // 43: tidemark.v1.KV.Batch:input_type -> tidemark.v1.Frame
-	7,  // 44: tidemark.v1.KV.Get:output_type -> tidemark.v1.GetResponse
-	9,  // 45: tidemark.v1.KV.Scan:output_type -> tidemark.v1.ScanResponse
-	11, // 46: tidemark.v1.KV.History:output_type -> tidemark.v1.HistoryResponse
-	18, // 47: tidemark.v1.KV.Put:output_type -> tidemark.v1.WriteResponse
-	18, // 48: tidemark.v1.KV.Delete:output_type -> tidemark.v1.WriteResponse
-	18, // 49: tidemark.v1.KV.Increment:output_type -> tidemark.v1.WriteResponse
-	18, // 50: tidemark.v1.KV.Import:output_type -> tidemark.v1.WriteResponse
-	20, // 51: tidemark.v1.KV.Now:output_type -> tidemark.v1.NowResponse
-	22, // 52: tidemark.v1.KV.Batch:output_type -> tidemark.v1.Frame
-	44, // [44:53] is the sub-list for method output_type
-	35, // [35:44] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	9,  // 3: tidemark.v1.Transaction.observations:type_name -> tidemark.v1.Observation
+	1,  // 4: tidemark.v1.Transaction.reads:type_name -> tidemark.v1.Span
+	1,  // 5: tidemark.v1.Transaction.reserve:type_name -> tidemark.v1.Span
+	3,  // 6: tidemark.v1.GetManyRequest.options:type_name -> tidemark.v1.ReadOptions
+	8,  // 7: tidemark.v1.GetManyRequest.transaction:type_name -> tidemark.v1.Transaction
+	2,  // 8: tidemark.v1.GetManyResponse.versions:type_name -> tidemark.v1.Version
+	4,  // 9: tidemark.v1.GetManyResponse.info:type_name -> tidemark.v1.ReadInfo
+	8,  // 10: tidemark.v1.GetManyResponse.transaction:type_name -> tidemark.v1.Transaction
+	1,  // 11: tidemark.v1.ScanRequest.span:type_name -> tidemark.v1.Span
+	3,  // 12: tidemark.v1.ScanRequest.options:type_name -> tidemark.v1.ReadOptions
+	8,  // 13: tidemark.v1.ScanRequest.transaction:type_name -> tidemark.v1.Transaction
+	2,  // 14: tidemark.v1.ScanResponse.versions:type_name -> tidemark.v1.Version
+	4,  // 15: tidemark.v1.ScanResponse.info:type_name -> tidemark.v1.ReadInfo
+	8,  // 16: tidemark.v1.ScanResponse.transaction:type_name -> tidemark.v1.Transaction
+	1,  // 17: tidemark.v1.HistoryRequest.span:type_name -> tidemark.v1.Span
+	3,  // 18: tidemark.v1.HistoryRequest.options:type_name -> tidemark.v1.ReadOptions
+	2,  // 19: tidemark.v1.HistoryResponse.versions:type_name -> tidemark.v1.Version
+	4,  // 20: tidemark.v1.HistoryResponse.info:type_name -> tidemark.v1.ReadInfo
+	17, // 21: tidemark.v1.WriteOptions.ticket:type_name -> tidemark.v1.Ticket
+	16, // 22: tidemark.v1.PutRequest.options:type_name -> tidemark.v1.WriteOptions
+	1,  // 23: tidemark.v1.DeleteRequest.span:type_name -> tidemark.v1.Span
+	16, // 24: tidemark.v1.DeleteRequest.options:type_name -> tidemark.v1.WriteOptions
+	16, // 25: tidemark.v1.IncrementRequest.options:type_name -> tidemark.v1.WriteOptions
+	2,  // 26: tidemark.v1.ImportRequest.versions:type_name -> tidemark.v1.Version
+	16, // 27: tidemark.v1.ImportRequest.options:type_name -> tidemark.v1.WriteOptions
+	8,  // 28: tidemark.v1.CommitRequest.transaction:type_name -> tidemark.v1.Transaction
+	23, // 29: tidemark.v1.CommitRequest.conditions:type_name -> tidemark.v1.Condition
+	2,  // 30: tidemark.v1.CommitRequest.writes:type_name -> tidemark.v1.Version
+	16, // 31: tidemark.v1.CommitRequest.options:type_name -> tidemark.v1.WriteOptions
+	0,  // 32: tidemark.v1.Error.code:type_name -> tidemark.v1.Error.Code
+	8,  // 33: tidemark.v1.Error.retry:type_name -> tidemark.v1.Transaction
+	6,  // 34: tidemark.v1.Request.get:type_name -> tidemark.v1.GetRequest
+	12, // 35: tidemark.v1.Request.scan:type_name -> tidemark.v1.ScanRequest
+	14, // 36: tidemark.v1.Request.history:type_name -> tidemark.v1.HistoryRequest
+	18, // 37: tidemark.v1.Request.put:type_name -> tidemark.v1.PutRequest
+	19, // 38: tidemark.v1.Request.delete:type_name -> tidemark.v1.DeleteRequest
+	20, // 39: tidemark.v1.Request.increment:type_name -> tidemark.v1.IncrementRequest
+	21, // 40: tidemark.v1.Request.import:type_name -> tidemark.v1.ImportRequest
+	25, // 41: tidemark.v1.Request.now:type_name -> tidemark.v1.NowRequest
+	10, // 42: tidemark.v1.Request.get_many:type_name -> tidemark.v1.GetManyRequest
+	22, // 43: tidemark.v1.Request.commit:type_name -> tidemark.v1.CommitRequest
+	27, // 44: tidemark.v1.Response.error:type_name -> tidemark.v1.Error
+	7,  // 45: tidemark.v1.Response.get:type_name -> tidemark.v1.GetResponse
+	13, // 46: tidemark.v1.Response.scan:type_name -> tidemark.v1.ScanResponse
+	15, // 47: tidemark.v1.Response.history:type_name -> tidemark.v1.HistoryResponse
+	24, // 48: tidemark.v1.Response.write:type_name -> tidemark.v1.WriteResponse
+	26, // 49: tidemark.v1.Response.now:type_name -> tidemark.v1.NowResponse
+	31, // 50: tidemark.v1.Response.route:type_name -> tidemark.v1.Route
+	11, // 51: tidemark.v1.Response.get_many:type_name -> tidemark.v1.GetManyResponse
+	1,  // 52: tidemark.v1.Route.span:type_name -> tidemark.v1.Span
+	6,  // 53: tidemark.v1.KV.Get:input_type -> tidemark.v1.GetRequest
+	10, // 54: tidemark.v1.KV.GetMany:input_type -> tidemark.v1.GetManyRequest
+	12, // 55: tidemark.v1.KV.Scan:input_type -> tidemark.v1.ScanRequest
+	14, // 56: tidemark.v1.KV.History:input_type -> tidemark.v1.HistoryRequest
+	18, // 57: tidemark.v1.KV.Put:input_type -> tidemark.v1.PutRequest
+	19, // 58: tidemark.v1.KV.Delete:input_type -> tidemark.v1.DeleteRequest
+	20, // 59: tidemark.v1.KV.Increment:input_type -> tidemark.v1.IncrementRequest
+	21, // 60: tidemark.v1.KV.Import:input_type -> tidemark.v1.ImportRequest
+	22, // 61: tidemark.v1.KV.Commit:input_type -> tidemark.v1.CommitRequest
+	25, // 62: tidemark.v1.KV.Now:input_type -> tidemark.v1.NowRequest
+	28, // 63: tidemark.v1.KV.Batch:input_type -> tidemark.v1.Frame
+	7,  // 64: tidemark.v1.KV.Get:output_type -> tidemark.v1.GetResponse
+	11, // 65: tidemark.v1.KV.GetMany:output_type -> tidemark.v1.GetManyResponse
+	13, // 66: tidemark.v1.KV.Scan:output_type -> tidemark.v1.ScanResponse
+	15, // 67: tidemark.v1.KV.History:output_type -> tidemark.v1.HistoryResponse
+	24, // 68: tidemark.v1.KV.Put:output_type -> tidemark.v1.WriteResponse
+	24, // 69: tidemark.v1.KV.Delete:output_type -> tidemark.v1.WriteResponse
+	24, // 70: tidemark.v1.KV.Increment:output_type -> tidemark.v1.WriteResponse
+	24, // 71: tidemark.v1.KV.Import:output_type -> tidemark.v1.WriteResponse
+	24, // 72: tidemark.v1.KV.Commit:output_type -> tidemark.v1.WriteResponse
+	26, // 73: tidemark.v1.KV.Now:output_type -> tidemark.v1.NowResponse
+	28, // 74: tidemark.v1.KV.Batch:output_type -> tidemark.v1.Frame
+	64, // [64:75] is the sub-list for method output_type
+	53, // [53:64] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_kvpb_kv_proto_init() }
@@ -2181,13 +2783,14 @@ func file_kvpb_kv_proto_init() {
 	if File_kvpb_kv_proto != nil {
 		return
 	}
+	file_kvpb_kv_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kvpb_kv_proto_rawDesc), len(file_kvpb_kv_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,12 +29,14 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	KV_Get_FullMethodName       = "/tidemark.v1.KV/Get"
+	KV_GetMany_FullMethodName   = "/tidemark.v1.KV/GetMany"
 	KV_Scan_FullMethodName      = "/tidemark.v1.KV/Scan"
 	KV_History_FullMethodName   = "/tidemark.v1.KV/History"
 	KV_Put_FullMethodName       = "/tidemark.v1.KV/Put"
 	KV_Delete_FullMethodName    = "/tidemark.v1.KV/Delete"
 	KV_Increment_FullMethodName = "/tidemark.v1.KV/Increment"
 	KV_Import_FullMethodName    = "/tidemark.v1.KV/Import"
+	KV_Commit_FullMethodName    = "/tidemark.v1.KV/Commit"
 	KV_Now_FullMethodName       = "/tidemark.v1.KV/Now"
 	KV_Batch_FullMethodName     = "/tidemark.v1.KV/Batch"
 )
@@ -45,6 +47,9 @@ const (
 type KVClient interface {
 	// Reads one key. A missing key is an answer (found is false), not an error.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
+	// Reads several keys at one timestamp. With a transaction and no keys, it only
+	// takes the transaction's snapshot.
+	GetMany(ctx context.Context, in *GetManyRequest, opts ...grpc.CallOption) (*GetManyResponse, error)
 	// Reads one page of a span. All pages of a scan share one timestamp.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Reads one page of a span's versions: by key, newest first, with deletions.
@@ -57,6 +62,9 @@ type KVClient interface {
 	Increment(ctx context.Context, in *IncrementRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Writes up to 100,000 keys and 16 MiB at once: all of them or none.
 	Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*WriteResponse, error)
+	// If the conditions hold, and nothing that the transaction read has changed,
+	// makes all the writes; otherwise none. It needs no transaction.
+	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Returns a timestamp above every write that the reachable nodes know of.
 	Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOption) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
@@ -77,6 +85,16 @@ func (c *kVClient) Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOpt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetResponse)
 	err := c.cc.Invoke(ctx, KV_Get_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *kVClient) GetMany(ctx context.Context, in *GetManyRequest, opts ...grpc.CallOption) (*GetManyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetManyResponse)
+	err := c.cc.Invoke(ctx, KV_GetMany_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +161,16 @@ func (c *kVClient) Import(ctx context.Context, in *ImportRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *kVClient) Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*WriteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WriteResponse)
+	err := c.cc.Invoke(ctx, KV_Commit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *kVClient) Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOption) (*NowResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NowResponse)
@@ -172,6 +200,9 @@ type KV_BatchClient = grpc.BidiStreamingClient[Frame, Frame]
 type KVServer interface {
 	// Reads one key. A missing key is an answer (found is false), not an error.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
+	// Reads several keys at one timestamp. With a transaction and no keys, it only
+	// takes the transaction's snapshot.
+	GetMany(context.Context, *GetManyRequest) (*GetManyResponse, error)
 	// Reads one page of a span. All pages of a scan share one timestamp.
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Reads one page of a span's versions: by key, newest first, with deletions.
@@ -184,6 +215,9 @@ type KVServer interface {
 	Increment(context.Context, *IncrementRequest) (*WriteResponse, error)
 	// Writes up to 100,000 keys and 16 MiB at once: all of them or none.
 	Import(context.Context, *ImportRequest) (*WriteResponse, error)
+	// If the conditions hold, and nothing that the transaction read has changed,
+	// makes all the writes; otherwise none. It needs no transaction.
+	Commit(context.Context, *CommitRequest) (*WriteResponse, error)
 	// Returns a timestamp above every write that the reachable nodes know of.
 	Now(context.Context, *NowRequest) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
@@ -203,6 +237,9 @@ type UnimplementedKVServer struct{}
 func (UnimplementedKVServer) Get(context.Context, *GetRequest) (*GetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Get not implemented")
 }
+func (UnimplementedKVServer) GetMany(context.Context, *GetManyRequest) (*GetManyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetMany not implemented")
+}
 func (UnimplementedKVServer) Scan(context.Context, *ScanRequest) (*ScanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Scan not implemented")
 }
@@ -220,6 +257,9 @@ func (UnimplementedKVServer) Increment(context.Context, *IncrementRequest) (*Wri
 }
 func (UnimplementedKVServer) Import(context.Context, *ImportRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Import not implemented")
+}
+func (UnimplementedKVServer) Commit(context.Context, *CommitRequest) (*WriteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
 }
 func (UnimplementedKVServer) Now(context.Context, *NowRequest) (*NowResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Now not implemented")
@@ -262,6 +302,24 @@ func _KV_Get_Handler(srv interface{}, ctx context.Context, dec func(interface{})
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(KVServer).Get(ctx, req.(*GetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _KV_GetMany_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetManyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).GetMany(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_GetMany_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).GetMany(ctx, req.(*GetManyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -374,6 +432,24 @@ func _KV_Import_Handler(srv interface{}, ctx context.Context, dec func(interface
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KV_Commit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CommitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Commit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Commit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Commit(ctx, req.(*CommitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _KV_Now_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NowRequest)
 	if err := dec(in); err != nil {
@@ -411,6 +487,10 @@ var KV_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _KV_Get_Handler,
 		},
 		{
+			MethodName: "GetMany",
+			Handler:    _KV_GetMany_Handler,
+		},
+		{
 			MethodName: "Scan",
 			Handler:    _KV_Scan_Handler,
 		},
@@ -433,6 +513,10 @@ var KV_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Import",
 			Handler:    _KV_Import_Handler,
+		},
+		{
+			MethodName: "Commit",
+			Handler:    _KV_Commit_Handler,
 		},
 		{
 			MethodName: "Now",

@@ -4,6 +4,7 @@ package kvpb
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 	"unicode/utf8"
 )
@@ -20,6 +21,10 @@ const (
 	// ResultLifetime is how long a request ID's result is kept, and the furthest
 	// deadline of a ticket.
 	ResultLifetime = 10 * time.Minute
+	// MaxTransactionTime is how long after its snapshot a transaction may commit.
+	MaxTransactionTime = 5 * time.Minute
+	// MaxReservation is how long a transaction may make others wait for it.
+	MaxReservation = 2 * time.Second
 	// ClientIDBytes and Lanes give the shape of a Ticket.
 	ClientIDBytes = 16
 	Lanes         = 32
@@ -33,9 +38,13 @@ func (r *Request) Validate() error {
 	case r.Method() == "":
 		return Invalid("a request must be of exactly one kind that this version knows")
 	case r.Get != nil:
-		problems = [4]*Error{checkKey(r.Get.Key), r.Get.Options.check()}
+		problems = [4]*Error{CheckKey(r.Get.Key), r.Get.Options.check()}
+	case r.GetMany != nil:
+		problems = [4]*Error{checkKeys(r.GetMany.Keys), r.GetMany.Options.check(), r.GetMany.Transaction.check()}
+	case r.Commit != nil:
+		problems = [4]*Error{r.Commit.check(), r.Commit.Options.check(), r.Commit.Transaction.check()}
 	case r.Scan != nil:
-		problems = [4]*Error{r.Scan.Span.check(), r.Scan.Options.check()}
+		problems = [4]*Error{r.Scan.Span.check(), r.Scan.Options.check(), r.Scan.Transaction.check()}
 	case r.History != nil:
 		problems = [4]*Error{r.History.Span.check(), r.History.Options.check(),
 			refuse(r.History.To != 0 && r.History.From > r.History.To, "the window's start is after its end")}
@@ -44,13 +53,13 @@ func (r *Request) Validate() error {
 			refuse(r.Put.IfAbsent && r.Put.IfVersion != 0, "a put cannot require both that the key is absent and that it has a version"),
 			refuse(r.Put.Backfill && r.Put.At == 0, "a backfill needs a timestamp to write at")}
 	case r.Delete != nil && r.Delete.Span == nil:
-		problems = [4]*Error{checkKey(r.Delete.Key), r.Delete.Options.check()}
+		problems = [4]*Error{CheckKey(r.Delete.Key), r.Delete.Options.check()}
 	case r.Delete != nil:
 		problems = [4]*Error{r.Delete.Span.check(), r.Delete.Options.check(),
 			refuse(len(r.Delete.Key) > 0, "a delete takes a key or a span, not both"),
 			refuse(r.Delete.IfVersion != 0, "a version condition needs a single key, not a span")}
 	case r.Increment != nil:
-		problems = [4]*Error{checkKey(r.Increment.Key), r.Increment.Options.check()}
+		problems = [4]*Error{CheckKey(r.Increment.Key), r.Increment.Options.check()}
 	case r.Import != nil:
 		problems = [4]*Error{r.Import.check(), r.Import.Options.check()}
 	}
@@ -87,7 +96,8 @@ func tooLarge(what string, size, limit int) *Error {
 	return nil
 }
 
-func checkKey(key []byte) *Error {
+// CheckKey refuses a key that is empty or too long.
+func CheckKey(key []byte) *Error {
 	if len(key) == 0 {
 		return Invalid("the key is empty")
 	}
@@ -95,7 +105,7 @@ func checkKey(key []byte) *Error {
 }
 
 func checkPair(key, value []byte) *Error {
-	if err := checkKey(key); err != nil {
+	if err := CheckKey(key); err != nil {
 		return err
 	}
 	return tooLarge("value", len(value), MaxValueBytes)
@@ -133,13 +143,73 @@ func (r *ImportRequest) check() *Error {
 	if len(r.Versions) == 0 || len(r.Versions) > MaxRequestKeys {
 		return Invalid("the import has %d keys; one request takes from 1 to %d", len(r.Versions), MaxRequestKeys)
 	}
-	size := 0
-	for i, v := range r.Versions {
-		if err := AsError(v.Validate(r.Backfill)); err != nil {
+	size, err := checkVersions(r.Versions, r.Backfill)
+	return cmp.Or(err, tooLarge("import request", size, MaxRequestBytes))
+}
+
+func checkVersions(versions []*Version, backfill bool) (size int, _ *Error) {
+	for i, v := range versions {
+		if err := AsError(v.Validate(backfill)); err != nil {
 			err.Item = uint32(i + 1)
-			return err
+			return 0, err
 		}
 		size += len(v.Key) + len(v.Value)
 	}
-	return tooLarge("import request", size, MaxRequestBytes)
+	return size, nil
+}
+
+func checkKeys(keys [][]byte) *Error {
+	size := 0
+	for _, key := range keys {
+		if err := CheckKey(key); err != nil {
+			return err
+		}
+		size += len(key)
+	}
+	return CheckTransactionSize(len(keys), size)
+}
+
+// CheckTransactionSize refuses a transaction that is past a limit. The keys that
+// it reads are counted apart from those that it writes or sets conditions on.
+func CheckTransactionSize(keys, bytes int) *Error {
+	if keys > MaxRequestKeys {
+		return Invalid("the transaction has %d keys; the limit is %d", keys, MaxRequestKeys)
+	}
+	return tooLarge("transaction", bytes, MaxRequestBytes)
+}
+
+func (t *Transaction) check() *Error {
+	for _, spans := range [][]*Span{t.GetReads(), t.GetReserve()} {
+		size := 0
+		for _, s := range spans {
+			if err := s.check(); err != nil {
+				return err
+			}
+			size += len(s.GetStart()) + len(s.GetEnd())
+		}
+		if err := CheckTransactionSize(len(spans), size); err != nil {
+			return err
+		}
+	}
+	return refuse(len(t.GetReads()) > 0 && t.Timestamp == 0, "the transaction has reads but no snapshot")
+}
+
+func (r *CommitRequest) check() *Error {
+	size, err := checkVersions(r.Writes, false)
+	for _, c := range r.Conditions {
+		given := 0
+		for _, set := range []bool{c.GetAbsent(), c.GetVersion() != 0, c.GetValue() != nil} {
+			if set {
+				given++
+			}
+		}
+		err = cmp.Or(err, checkPair(c.GetKey(), c.GetValue()), refuse(given != 1, "a condition takes exactly one of absent, version and value"))
+		size += len(c.GetKey()) + len(c.GetValue())
+	}
+	// All of it may have to fit in one log entry.
+	for _, s := range r.Transaction.GetReads() {
+		size += len(s.GetStart()) + len(s.GetEnd())
+	}
+	return cmp.Or(err, CheckTransactionSize(len(r.Writes)+len(r.Conditions), size),
+		refuse(r.Transaction.GetAbridged(), "a commit needs all of the transaction's reads"))
 }

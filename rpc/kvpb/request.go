@@ -8,6 +8,8 @@ func (r *Request) Method() (method string) {
 		method string
 	}{
 		{r.Get != nil, KV_Get_FullMethodName},
+		{r.GetMany != nil, KV_GetMany_FullMethodName},
+		{r.Commit != nil, KV_Commit_FullMethodName},
 		{r.Scan != nil, KV_Scan_FullMethodName},
 		{r.History != nil, KV_History_FullMethodName},
 		{r.Put != nil, KV_Put_FullMethodName},
@@ -26,4 +28,6 @@ func (r *Request) Method() (method string) {
 }
 
 // Reads reports whether the request reads keys.
-func (r *Request) Reads() bool { return r.Get != nil || r.Scan != nil || r.History != nil }
+func (r *Request) Reads() bool {
+	return r.Get != nil || r.GetMany != nil || r.Scan != nil || r.History != nil
+}

@@ -31,6 +31,13 @@ const (
 	Read_SCAN    Read_Kind = 1
 	Read_COUNT   Read_Kind = 2
 	Read_HISTORY Read_Kind = 3
+	// Reads nothing, but waits as a read would. The answer's clock is then above
+	// every write to the span that was acknowledged before.
+	Read_OBSERVE Read_Kind = 4
+	// Fails with CONFLICT if the span has changed since from.
+	Read_UNCHANGED Read_Kind = 5
+	// Ends the reservations of age.
+	Read_RELEASE Read_Kind = 6
 )
 
 // Enum value maps for Read_Kind.
@@ -40,12 +47,18 @@ var (
 		1: "SCAN",
 		2: "COUNT",
 		3: "HISTORY",
+		4: "OBSERVE",
+		5: "UNCHANGED",
+		6: "RELEASE",
 	}
 	Read_Kind_value = map[string]int32{
-		"GET":     0,
-		"SCAN":    1,
-		"COUNT":   2,
-		"HISTORY": 3,
+		"GET":       0,
+		"SCAN":      1,
+		"COUNT":     2,
+		"HISTORY":   3,
+		"OBSERVE":   4,
+		"UNCHANGED": 5,
+		"RELEASE":   6,
 	}
 )
 
@@ -73,7 +86,7 @@ func (x Read_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Kind.Descriptor instead.
 func (Read_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{8, 0}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Empty struct {
@@ -172,7 +185,7 @@ type RaftMessage struct {
 	Beat    *Beat                  `protobuf:"bytes,3,opt,name=beat,proto3" json:"beat,omitempty"`
 	// The beat that is acknowledged, with the ranges for which that is a promise.
 	Ack *Beat `protobuf:"bytes,4,opt,name=ack,proto3" json:"ack,omitempty"`
-	// Asks for a beat now, to close a timestamp that a reader waits for.
+	// Asks for a beat of the range now, to close a timestamp that a reader waits for.
 	WantBeat      bool `protobuf:"varint,5,opt,name=want_beat,json=wantBeat,proto3" json:"want_beat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -243,15 +256,17 @@ func (x *RaftMessage) GetWantBeat() bool {
 	return false
 }
 
-// A beat renews the lease of, and closes a timestamp in, each range that the
-// sender leads.
+// A beat renews the lease of, and closes a timestamp in, ranges that the sender
+// leads.
 type Beat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sender's boot clock, in nanoseconds. It numbers the beat.
 	Sent int64 `protobuf:"varint,1,opt,name=sent,proto3" json:"sent,omitempty"`
 	// The lease's bound.
-	Bound         uint64       `protobuf:"fixed64,2,opt,name=bound,proto3" json:"bound,omitempty"`
-	Ranges        []*RangeBeat `protobuf:"bytes,3,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Bound  uint64       `protobuf:"fixed64,2,opt,name=bound,proto3" json:"bound,omitempty"`
+	Ranges []*RangeBeat `protobuf:"bytes,3,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	// In an acknowledgement: the node is about to stop, and wants no leases.
+	Draining      bool `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +320,13 @@ func (x *Beat) GetRanges() []*RangeBeat {
 		return x.Ranges
 	}
 	return nil
+}
+
+func (x *Beat) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
 }
 
 type RangeBeat struct {
@@ -490,16 +512,19 @@ func (x *SnapshotChunk) GetLast() bool {
 
 // At most one field is set beside range_id. None asks only for the clock.
 type RangeRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
-	Read    *Read                  `protobuf:"bytes,2,opt,name=read,proto3" json:"read,omitempty"`
-	Write   *Command               `protobuf:"bytes,3,opt,name=write,proto3" json:"write,omitempty"`
-	// A node's ID.
-	TransferTo uint64 `protobuf:"varint,4,opt,name=transfer_to,json=transferTo,proto3" json:"transfer_to,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	RangeId  uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	Read     *Read                  `protobuf:"bytes,2,opt,name=read,proto3" json:"read,omitempty"`
+	Write    *Command               `protobuf:"bytes,3,opt,name=write,proto3" json:"write,omitempty"`
+	Transfer *Transfer              `protobuf:"bytes,4,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	// Lists the node's replicas.
-	Ranges bool `protobuf:"varint,5,opt,name=ranges,proto3" json:"ranges,omitempty"`
-	// Waits a little for the node's replica, leader or not, to close this timestamp.
-	AwaitClosed   uint64 `protobuf:"fixed64,6,opt,name=await_closed,json=awaitClosed,proto3" json:"await_closed,omitempty"`
+	Survey *Survey `protobuf:"bytes,5,opt,name=survey,proto3" json:"survey,omitempty"`
+	// Waits a little for the node's replicas of the read's span, leaders or not, to
+	// close its timestamp.
+	AwaitClosed *Read `protobuf:"bytes,6,opt,name=await_closed,json=awaitClosed,proto3" json:"await_closed,omitempty"`
+	Move        *Move `protobuf:"bytes,7,opt,name=move,proto3" json:"move,omitempty"`
+	// Returns the checksum that the node's replica took at this log index.
+	ChecksumAt    uint64 `protobuf:"varint,8,opt,name=checksum_at,json=checksumAt,proto3" json:"checksum_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,23 +580,205 @@ func (x *RangeRequest) GetWrite() *Command {
 	return nil
 }
 
-func (x *RangeRequest) GetTransferTo() uint64 {
+func (x *RangeRequest) GetTransfer() *Transfer {
 	if x != nil {
-		return x.TransferTo
+		return x.Transfer
+	}
+	return nil
+}
+
+func (x *RangeRequest) GetSurvey() *Survey {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *RangeRequest) GetAwaitClosed() *Read {
+	if x != nil {
+		return x.AwaitClosed
+	}
+	return nil
+}
+
+func (x *RangeRequest) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *RangeRequest) GetChecksumAt() uint64 {
+	if x != nil {
+		return x.ChecksumAt
 	}
 	return 0
 }
 
-func (x *RangeRequest) GetRanges() bool {
+type Transfer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	// An operator wants it there.
+	Pin           bool `protobuf:"varint,2,opt,name=pin,proto3" json:"pin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transfer) Reset() {
+	*x = Transfer{}
+	mi := &file_peerpb_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transfer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transfer) ProtoMessage() {}
+
+func (x *Transfer) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_peer_proto_msgTypes[7]
 	if x != nil {
-		return x.Ranges
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
+func (*Transfer) Descriptor() ([]byte, []int) {
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Transfer) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Transfer) GetPin() bool {
+	if x != nil {
+		return x.Pin
 	}
 	return false
 }
 
-func (x *RangeRequest) GetAwaitClosed() uint64 {
+// With no space, it asks for all replicas, and otherwise for the one that holds a
+// key or, with before, the point just before it.
+type Survey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Space         uint32                 `protobuf:"varint,1,opt,name=space,proto3" json:"space,omitempty"`
+	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Before        bool                   `protobuf:"varint,3,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_peerpb_peer_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_peer_proto_msgTypes[8]
 	if x != nil {
-		return x.AwaitClosed
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Survey) GetSpace() uint32 {
+	if x != nil {
+		return x.Space
+	}
+	return 0
+}
+
+func (x *Survey) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Survey) GetBefore() bool {
+	if x != nil {
+		return x.Before
+	}
+	return false
+}
+
+// Asks a leader to move the replica on one node to another.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          uint64                 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            uint64                 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_peerpb_peer_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_peer_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Move) GetFrom() uint64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Move) GetTo() uint64 {
+	if x != nil {
+		return x.To
 	}
 	return 0
 }
@@ -582,13 +789,14 @@ type RangeResponse struct {
 	Page          *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
 	Result        *Result                `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	Ranges        []*RangeInfo           `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Checksum      []byte                 `protobuf:"bytes,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RangeResponse) Reset() {
 	*x = RangeResponse{}
-	mi := &file_peerpb_peer_proto_msgTypes[7]
+	mi := &file_peerpb_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +808,7 @@ func (x *RangeResponse) String() string {
 func (*RangeResponse) ProtoMessage() {}
 
 func (x *RangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[7]
+	mi := &file_peerpb_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +821,7 @@ func (x *RangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeResponse.ProtoReflect.Descriptor instead.
 func (*RangeResponse) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{7}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RangeResponse) GetError() *kvpb.Error {
@@ -644,6 +852,13 @@ func (x *RangeResponse) GetRanges() []*RangeInfo {
 	return nil
 }
 
+func (x *RangeResponse) GetChecksum() []byte {
+	if x != nil {
+		return x.Checksum
+	}
+	return nil
+}
+
 // A read of one range.
 type Read struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -661,16 +876,22 @@ type Read struct {
 	Reverse  bool   `protobuf:"varint,9,opt,name=reverse,proto3" json:"reverse,omitempty"`
 	KeysOnly bool   `protobuf:"varint,10,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// HISTORY: the window, and the newest version of start that is still due.
-	From          uint64 `protobuf:"fixed64,11,opt,name=from,proto3" json:"from,omitempty"`
-	To            uint64 `protobuf:"fixed64,12,opt,name=to,proto3" json:"to,omitempty"`
-	ResumeAt      uint64 `protobuf:"fixed64,13,opt,name=resume_at,json=resumeAt,proto3" json:"resume_at,omitempty"`
+	From     uint64 `protobuf:"fixed64,11,opt,name=from,proto3" json:"from,omitempty"`
+	To       uint64 `protobuf:"fixed64,12,opt,name=to,proto3" json:"to,omitempty"`
+	ResumeAt uint64 `protobuf:"fixed64,13,opt,name=resume_at,json=resumeAt,proto3" json:"resume_at,omitempty"`
+	// The read is one of several at a snapshot, which must move only if it has to.
+	Shared       bool                `protobuf:"varint,14,opt,name=shared,proto3" json:"shared,omitempty"`
+	Observations []*kvpb.Observation `protobuf:"bytes,15,rep,name=observations,proto3" json:"observations,omitempty"`
+	// OBSERVE: first reserve the span for a transaction of this age.
+	Age           uint64 `protobuf:"fixed64,16,opt,name=age,proto3" json:"age,omitempty"`
+	ReserveMs     uint32 `protobuf:"varint,17,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_peerpb_peer_proto_msgTypes[8]
+	mi := &file_peerpb_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +903,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[8]
+	mi := &file_peerpb_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +916,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{8}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Read) GetKind() Read_Kind {
@@ -789,6 +1010,34 @@ func (x *Read) GetResumeAt() uint64 {
 	return 0
 }
 
+func (x *Read) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Read) GetObservations() []*kvpb.Observation {
+	if x != nil {
+		return x.Observations
+	}
+	return nil
+}
+
+func (x *Read) GetAge() uint64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Read) GetReserveMs() uint32 {
+	if x != nil {
+		return x.ReserveMs
+	}
+	return 0
+}
+
 type Page struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Versions []*kvpb.Version        `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
@@ -798,15 +1047,19 @@ type Page struct {
 	Timestamp uint64        `protobuf:"fixed64,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	Retries   []*kvpb.Retry `protobuf:"bytes,5,rep,name=retries,proto3" json:"retries,omitempty"`
 	// GET: the timestamp of the key's value, or 0 if it has none.
-	Version       uint64 `protobuf:"fixed64,6,opt,name=version,proto3" json:"version,omitempty"`
-	Value         []byte `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
+	Version uint64 `protobuf:"fixed64,6,opt,name=version,proto3" json:"version,omitempty"`
+	Value   []byte `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
+	// The leader's clock, as the read counted it.
+	Observed uint64 `protobuf:"fixed64,8,opt,name=observed,proto3" json:"observed,omitempty"`
+	// The span goes on in another range.
+	Partial       bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_peerpb_peer_proto_msgTypes[9]
+	mi := &file_peerpb_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +1071,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[9]
+	mi := &file_peerpb_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +1084,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{9}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Page) GetVersions() []*kvpb.Version {
@@ -883,6 +1136,20 @@ func (x *Page) GetValue() []byte {
 	return nil
 }
 
+func (x *Page) GetObserved() uint64 {
+	if x != nil {
+		return x.Observed
+	}
+	return 0
+}
+
+func (x *Page) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 // The inside of a client's cursor. It is not signed, and so moves no clock.
 type Cursor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -897,7 +1164,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_peerpb_peer_proto_msgTypes[10]
+	mi := &file_peerpb_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1176,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[10]
+	mi := &file_peerpb_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1189,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{10}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cursor) GetKey() []byte {
@@ -955,14 +1222,20 @@ type RangeInfo struct {
 	Bytes  uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// From one replica: it votes, and its descriptor would survive a crash. From a
 	// survey: that is so for a majority, so no other replica is needed any more.
-	Settled       bool `protobuf:"varint,5,opt,name=settled,proto3" json:"settled,omitempty"`
+	Settled bool `protobuf:"varint,5,opt,name=settled,proto3" json:"settled,omitempty"`
+	// An operator chose the leader.
+	Pinned bool `protobuf:"varint,6,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// No share that is or will be prepared in the range has a stamp at or below this.
+	Frontier uint64 `protobuf:"fixed64,7,opt,name=frontier,proto3" json:"frontier,omitempty"`
+	// What its leader is moving.
+	Move          *Move `protobuf:"bytes,8,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RangeInfo) Reset() {
 	*x = RangeInfo{}
-	mi := &file_peerpb_peer_proto_msgTypes[11]
+	mi := &file_peerpb_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1247,7 @@ func (x *RangeInfo) String() string {
 func (*RangeInfo) ProtoMessage() {}
 
 func (x *RangeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[11]
+	mi := &file_peerpb_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1260,7 @@ func (x *RangeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeInfo.ProtoReflect.Descriptor instead.
 func (*RangeInfo) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{11}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RangeInfo) GetRange() *Descriptor {
@@ -1025,6 +1298,27 @@ func (x *RangeInfo) GetSettled() bool {
 	return false
 }
 
+func (x *RangeInfo) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+func (x *RangeInfo) GetFrontier() uint64 {
+	if x != nil {
+		return x.Frontier
+	}
+	return 0
+}
+
+func (x *RangeInfo) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
 type ProbeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of the cluster's record that the sender holds.
@@ -1037,7 +1331,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_peerpb_peer_proto_msgTypes[12]
+	mi := &file_peerpb_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1343,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[12]
+	mi := &file_peerpb_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1356,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{12}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProbeRequest) GetRecordVersion() uint64 {
@@ -1092,7 +1386,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_peerpb_peer_proto_msgTypes[13]
+	mi := &file_peerpb_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1398,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[13]
+	mi := &file_peerpb_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1411,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{13}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProbeResponse) GetWallNanos() int64 {
@@ -1164,7 +1458,7 @@ type HelloResponse struct {
 
 func (x *HelloResponse) Reset() {
 	*x = HelloResponse{}
-	mi := &file_peerpb_peer_proto_msgTypes[14]
+	mi := &file_peerpb_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1470,7 @@ func (x *HelloResponse) String() string {
 func (*HelloResponse) ProtoMessage() {}
 
 func (x *HelloResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[14]
+	mi := &file_peerpb_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1483,7 @@ func (x *HelloResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HelloResponse.ProtoReflect.Descriptor instead.
 func (*HelloResponse) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{14}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HelloResponse) GetSelf() *Member {
@@ -1236,7 +1530,7 @@ type PledgeRequest struct {
 
 func (x *PledgeRequest) Reset() {
 	*x = PledgeRequest{}
-	mi := &file_peerpb_peer_proto_msgTypes[15]
+	mi := &file_peerpb_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1542,7 @@ func (x *PledgeRequest) String() string {
 func (*PledgeRequest) ProtoMessage() {}
 
 func (x *PledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[15]
+	mi := &file_peerpb_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1555,7 @@ func (x *PledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PledgeRequest.ProtoReflect.Descriptor instead.
 func (*PledgeRequest) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{15}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PledgeRequest) GetFounder() string {
@@ -1282,7 +1576,7 @@ type FoundRequest struct {
 
 func (x *FoundRequest) Reset() {
 	*x = FoundRequest{}
-	mi := &file_peerpb_peer_proto_msgTypes[16]
+	mi := &file_peerpb_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1588,7 @@ func (x *FoundRequest) String() string {
 func (*FoundRequest) ProtoMessage() {}
 
 func (x *FoundRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_peer_proto_msgTypes[16]
+	mi := &file_peerpb_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1601,7 @@ func (x *FoundRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundRequest.ProtoReflect.Descriptor instead.
 func (*FoundRequest) Descriptor() ([]byte, []int) {
-	return file_peerpb_peer_proto_rawDescGZIP(), []int{16}
+	return file_peerpb_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FoundRequest) GetMaxOffsetNanos() int64 {
@@ -1338,11 +1632,12 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12*\n" +
 	"\x04beat\x18\x03 \x01(\v2\x16.tidemark.peer.v1.BeatR\x04beat\x12(\n" +
 	"\x03ack\x18\x04 \x01(\v2\x16.tidemark.peer.v1.BeatR\x03ack\x12\x1b\n" +
-	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\"e\n" +
+	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\"\x81\x01\n" +
 	"\x04Beat\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x03R\x04sent\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\x06R\x05bound\x123\n" +
-	"\x06ranges\x18\x03 \x03(\v2\x1b.tidemark.peer.v1.RangeBeatR\x06ranges\"\xc1\x01\n" +
+	"\x06ranges\x18\x03 \x03(\v2\x1b.tidemark.peer.v1.RangeBeatR\x06ranges\x12\x1a\n" +
+	"\bdraining\x18\x04 \x01(\bR\bdraining\"\xc1\x01\n" +
 	"\tRangeBeat\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +
@@ -1357,20 +1652,33 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\areplica\x18\x03 \x01(\x04R\areplica\x12\x12\n" +
 	"\x04keys\x18\x04 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x05 \x03(\fR\x06values\x12\x12\n" +
-	"\x04last\x18\x06 \x01(\bR\x04last\"\xe2\x01\n" +
+	"\x04last\x18\x06 \x01(\bR\x04last\"\xf8\x02\n" +
 	"\fRangeRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.tidemark.peer.v1.ReadR\x04read\x12/\n" +
-	"\x05write\x18\x03 \x01(\v2\x19.tidemark.peer.v1.CommandR\x05write\x12\x1f\n" +
-	"\vtransfer_to\x18\x04 \x01(\x04R\n" +
-	"transferTo\x12\x16\n" +
-	"\x06ranges\x18\x05 \x01(\bR\x06ranges\x12!\n" +
-	"\fawait_closed\x18\x06 \x01(\x06R\vawaitClosed\"\xcc\x01\n" +
+	"\x05write\x18\x03 \x01(\v2\x19.tidemark.peer.v1.CommandR\x05write\x126\n" +
+	"\btransfer\x18\x04 \x01(\v2\x1a.tidemark.peer.v1.TransferR\btransfer\x120\n" +
+	"\x06survey\x18\x05 \x01(\v2\x18.tidemark.peer.v1.SurveyR\x06survey\x129\n" +
+	"\fawait_closed\x18\x06 \x01(\v2\x16.tidemark.peer.v1.ReadR\vawaitClosed\x12*\n" +
+	"\x04move\x18\a \x01(\v2\x16.tidemark.peer.v1.MoveR\x04move\x12\x1f\n" +
+	"\vchecksum_at\x18\b \x01(\x04R\n" +
+	"checksumAt\"0\n" +
+	"\bTransfer\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x10\n" +
+	"\x03pin\x18\x02 \x01(\bR\x03pin\"H\n" +
+	"\x06Survey\x12\x14\n" +
+	"\x05space\x18\x01 \x01(\rR\x05space\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
+	"\x06before\x18\x03 \x01(\bR\x06before\"*\n" +
+	"\x04Move\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\x04R\x02to\"\xe8\x01\n" +
 	"\rRangeResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x04page\x18\x02 \x01(\v2\x16.tidemark.peer.v1.PageR\x04page\x120\n" +
 	"\x06result\x18\x03 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\x123\n" +
-	"\x06ranges\x18\x04 \x03(\v2\x1b.tidemark.peer.v1.RangeInfoR\x06ranges\"\x8d\x03\n" +
+	"\x06ranges\x18\x04 \x03(\v2\x1b.tidemark.peer.v1.RangeInfoR\x06ranges\x12\x1a\n" +
+	"\bchecksum\x18\x05 \x01(\fR\bchecksum\"\xbd\x04\n" +
 	"\x04Read\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.tidemark.peer.v1.Read.KindR\x04kind\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -1385,12 +1693,20 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	" \x01(\bR\bkeysOnly\x12\x12\n" +
 	"\x04from\x18\v \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02to\x18\f \x01(\x06R\x02to\x12\x1b\n" +
-	"\tresume_at\x18\r \x01(\x06R\bresumeAt\"1\n" +
+	"\tresume_at\x18\r \x01(\x06R\bresumeAt\x12\x16\n" +
+	"\x06shared\x18\x0e \x01(\bR\x06shared\x12<\n" +
+	"\fobservations\x18\x0f \x03(\v2\x18.tidemark.v1.ObservationR\fobservations\x12\x10\n" +
+	"\x03age\x18\x10 \x01(\x06R\x03age\x12\x1d\n" +
+	"\n" +
+	"reserve_ms\x18\x11 \x01(\rR\treserveMs\"Z\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03GET\x10\x00\x12\b\n" +
 	"\x04SCAN\x10\x01\x12\t\n" +
 	"\x05COUNT\x10\x02\x12\v\n" +
-	"\aHISTORY\x10\x03\"\xf8\x01\n" +
+	"\aHISTORY\x10\x03\x12\v\n" +
+	"\aOBSERVE\x10\x04\x12\r\n" +
+	"\tUNCHANGED\x10\x05\x12\v\n" +
+	"\aRELEASE\x10\x06\"\xae\x02\n" +
 	"\x04Page\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12,\n" +
@@ -1398,17 +1714,22 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\ttimestamp\x18\x04 \x01(\x06R\ttimestamp\x12,\n" +
 	"\aretries\x18\x05 \x03(\v2\x12.tidemark.v1.RetryR\aretries\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\x06R\aversion\x12\x14\n" +
-	"\x05value\x18\a \x01(\fR\x05value\"U\n" +
+	"\x05value\x18\a \x01(\fR\x05value\x12\x1a\n" +
+	"\bobserved\x18\b \x01(\x06R\bobserved\x12\x18\n" +
+	"\apartial\x18\t \x01(\bR\apartial\"U\n" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1b\n" +
 	"\tresume_at\x18\x02 \x01(\x06R\bresumeAt\x12\x1c\n" +
-	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\"\x9b\x01\n" +
+	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\"\xfb\x01\n" +
 	"\tRangeInfo\x122\n" +
 	"\x05range\x18\x01 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\x04R\x06leader\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x18\n" +
-	"\asettled\x18\x05 \x01(\bR\asettled\"n\n" +
+	"\asettled\x18\x05 \x01(\bR\asettled\x12\x16\n" +
+	"\x06pinned\x18\x06 \x01(\bR\x06pinned\x12\x1a\n" +
+	"\bfrontier\x18\a \x01(\x06R\bfrontier\x12*\n" +
+	"\x04move\x18\b \x01(\v2\x16.tidemark.peer.v1.MoveR\x04move\"n\n" +
 	"\fProbeRequest\x12%\n" +
 	"\x0erecord_version\x18\x01 \x01(\x04R\rrecordVersion\x127\n" +
 	"\x06record\x18\x02 \x01(\v2\x1f.tidemark.peer.v1.ClusterRecordR\x06record\"\xbf\x01\n" +
@@ -1456,80 +1777,90 @@ func file_peerpb_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_peerpb_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_peerpb_peer_proto_goTypes = []any{
-	(Read_Kind)(0),          // 0: tidemark.peer.v1.Read.Kind
-	(*Empty)(nil),           // 1: tidemark.peer.v1.Empty
-	(*RaftFrame)(nil),       // 2: tidemark.peer.v1.RaftFrame
-	(*RaftMessage)(nil),     // 3: tidemark.peer.v1.RaftMessage
-	(*Beat)(nil),            // 4: tidemark.peer.v1.Beat
-	(*RangeBeat)(nil),       // 5: tidemark.peer.v1.RangeBeat
-	(*SnapshotChunk)(nil),   // 6: tidemark.peer.v1.SnapshotChunk
-	(*RangeRequest)(nil),    // 7: tidemark.peer.v1.RangeRequest
-	(*RangeResponse)(nil),   // 8: tidemark.peer.v1.RangeResponse
-	(*Read)(nil),            // 9: tidemark.peer.v1.Read
-	(*Page)(nil),            // 10: tidemark.peer.v1.Page
-	(*Cursor)(nil),          // 11: tidemark.peer.v1.Cursor
-	(*RangeInfo)(nil),       // 12: tidemark.peer.v1.RangeInfo
-	(*ProbeRequest)(nil),    // 13: tidemark.peer.v1.ProbeRequest
-	(*ProbeResponse)(nil),   // 14: tidemark.peer.v1.ProbeResponse
-	(*HelloResponse)(nil),   // 15: tidemark.peer.v1.HelloResponse
-	(*PledgeRequest)(nil),   // 16: tidemark.peer.v1.PledgeRequest
-	(*FoundRequest)(nil),    // 17: tidemark.peer.v1.FoundRequest
-	(*RangeState)(nil),      // 18: tidemark.peer.v1.RangeState
-	(*Command)(nil),         // 19: tidemark.peer.v1.Command
-	(*kvpb.Error)(nil),      // 20: tidemark.v1.Error
-	(*Result)(nil),          // 21: tidemark.peer.v1.Result
-	(*kvpb.Version)(nil),    // 22: tidemark.v1.Version
-	(*kvpb.Retry)(nil),      // 23: tidemark.v1.Retry
-	(*Descriptor)(nil),      // 24: tidemark.peer.v1.Descriptor
-	(*ClusterRecord)(nil),   // 25: tidemark.peer.v1.ClusterRecord
-	(*kvpb.NodeStatus)(nil), // 26: tidemark.v1.NodeStatus
-	(*Member)(nil),          // 27: tidemark.peer.v1.Member
-	(*kvpb.Frame)(nil),      // 28: tidemark.v1.Frame
+	(Read_Kind)(0),           // 0: tidemark.peer.v1.Read.Kind
+	(*Empty)(nil),            // 1: tidemark.peer.v1.Empty
+	(*RaftFrame)(nil),        // 2: tidemark.peer.v1.RaftFrame
+	(*RaftMessage)(nil),      // 3: tidemark.peer.v1.RaftMessage
+	(*Beat)(nil),             // 4: tidemark.peer.v1.Beat
+	(*RangeBeat)(nil),        // 5: tidemark.peer.v1.RangeBeat
+	(*SnapshotChunk)(nil),    // 6: tidemark.peer.v1.SnapshotChunk
+	(*RangeRequest)(nil),     // 7: tidemark.peer.v1.RangeRequest
+	(*Transfer)(nil),         // 8: tidemark.peer.v1.Transfer
+	(*Survey)(nil),           // 9: tidemark.peer.v1.Survey
+	(*Move)(nil),             // 10: tidemark.peer.v1.Move
+	(*RangeResponse)(nil),    // 11: tidemark.peer.v1.RangeResponse
+	(*Read)(nil),             // 12: tidemark.peer.v1.Read
+	(*Page)(nil),             // 13: tidemark.peer.v1.Page
+	(*Cursor)(nil),           // 14: tidemark.peer.v1.Cursor
+	(*RangeInfo)(nil),        // 15: tidemark.peer.v1.RangeInfo
+	(*ProbeRequest)(nil),     // 16: tidemark.peer.v1.ProbeRequest
+	(*ProbeResponse)(nil),    // 17: tidemark.peer.v1.ProbeResponse
+	(*HelloResponse)(nil),    // 18: tidemark.peer.v1.HelloResponse
+	(*PledgeRequest)(nil),    // 19: tidemark.peer.v1.PledgeRequest
+	(*FoundRequest)(nil),     // 20: tidemark.peer.v1.FoundRequest
+	(*RangeState)(nil),       // 21: tidemark.peer.v1.RangeState
+	(*Command)(nil),          // 22: tidemark.peer.v1.Command
+	(*kvpb.Error)(nil),       // 23: tidemark.v1.Error
+	(*Result)(nil),           // 24: tidemark.peer.v1.Result
+	(*kvpb.Observation)(nil), // 25: tidemark.v1.Observation
+	(*kvpb.Version)(nil),     // 26: tidemark.v1.Version
+	(*kvpb.Retry)(nil),       // 27: tidemark.v1.Retry
+	(*Descriptor)(nil),       // 28: tidemark.peer.v1.Descriptor
+	(*ClusterRecord)(nil),    // 29: tidemark.peer.v1.ClusterRecord
+	(*kvpb.NodeStatus)(nil),  // 30: tidemark.v1.NodeStatus
+	(*Member)(nil),           // 31: tidemark.peer.v1.Member
+	(*kvpb.Frame)(nil),       // 32: tidemark.v1.Frame
 }
 var file_peerpb_peer_proto_depIdxs = []int32{
 	3,  // 0: tidemark.peer.v1.RaftFrame.messages:type_name -> tidemark.peer.v1.RaftMessage
 	4,  // 1: tidemark.peer.v1.RaftMessage.beat:type_name -> tidemark.peer.v1.Beat
 	4,  // 2: tidemark.peer.v1.RaftMessage.ack:type_name -> tidemark.peer.v1.Beat
 	5,  // 3: tidemark.peer.v1.Beat.ranges:type_name -> tidemark.peer.v1.RangeBeat
-	18, // 4: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
-	9,  // 5: tidemark.peer.v1.RangeRequest.read:type_name -> tidemark.peer.v1.Read
-	19, // 6: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
-	20, // 7: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
-	10, // 8: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
-	21, // 9: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
-	12, // 10: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
-	0,  // 11: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
-	22, // 12: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
-	11, // 13: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
-	23, // 14: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
-	24, // 15: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	25, // 16: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
-	26, // 17: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	25, // 18: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	27, // 19: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
-	2,  // 20: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	28, // 21: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
-	6,  // 22: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
-	13, // 23: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
-	1,  // 24: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
-	16, // 25: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	17, // 26: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
-	27, // 27: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
-	1,  // 28: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	28, // 29: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
-	1,  // 30: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
-	14, // 31: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
-	15, // 32: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
-	1,  // 33: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
-	1,  // 34: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	25, // 35: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	21, // 4: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
+	12, // 5: tidemark.peer.v1.RangeRequest.read:type_name -> tidemark.peer.v1.Read
+	22, // 6: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
+	8,  // 7: tidemark.peer.v1.RangeRequest.transfer:type_name -> tidemark.peer.v1.Transfer
+	9,  // 8: tidemark.peer.v1.RangeRequest.survey:type_name -> tidemark.peer.v1.Survey
+	12, // 9: tidemark.peer.v1.RangeRequest.await_closed:type_name -> tidemark.peer.v1.Read
+	10, // 10: tidemark.peer.v1.RangeRequest.move:type_name -> tidemark.peer.v1.Move
+	23, // 11: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
+	13, // 12: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
+	24, // 13: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
+	15, // 14: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
+	0,  // 15: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
+	25, // 16: tidemark.peer.v1.Read.observations:type_name -> tidemark.v1.Observation
+	26, // 17: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
+	14, // 18: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
+	27, // 19: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
+	28, // 20: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
+	10, // 21: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
+	29, // 22: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
+	30, // 23: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	29, // 24: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	31, // 25: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	2,  // 26: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
+	32, // 27: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	6,  // 28: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
+	16, // 29: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
+	1,  // 30: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
+	19, // 31: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
+	20, // 32: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	31, // 33: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	1,  // 34: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
+	32, // 35: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	1,  // 36: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
+	17, // 37: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
+	18, // 38: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
+	1,  // 39: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
+	1,  // 40: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
+	29, // 41: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	34, // [34:42] is the sub-list for method output_type
+	26, // [26:34] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_peer_proto_init() }
@@ -1544,7 +1875,7 @@ func file_peerpb_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peerpb_peer_proto_rawDesc), len(file_peerpb_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -2,5 +2,67 @@
 // public API.
 package peerpb
 
-// Reads reports whether the request reads keys.
-func (r *RangeRequest) Reads() bool { return r.Read != nil }
+import "github.com/tidemark-kv/tidemark/rpc/kvpb"
+
+// Reads reports whether the request's answer may be large.
+func (r *RangeRequest) Reads() bool { return r.Read != nil && r.Read.Kind <= Read_HISTORY }
+
+// Span returns the range's bounds.
+func (d *Descriptor) Span() *kvpb.Span { return &kvpb.Span{Start: d.Start, End: d.End} }
+
+// Span returns the keys that the read covers.
+func (r *Read) Span() *kvpb.Span {
+	if r.Kind == Read_GET {
+		return kvpb.Point(r.Start)
+	}
+	return &kvpb.Span{Start: r.Start, End: r.End}
+}
+
+// Footprint is the keys that a command depends on, and those that it may change.
+type Footprint struct{ Reads, Writes kvpb.Spans }
+
+// Footprint returns the command's, which is empty for one that takes no turn at keys.
+func (c *Command) Footprint() Footprint {
+	switch c.Kind {
+	case Command_PUT, Command_DELETE, Command_INCREMENT:
+		return Footprint{Writes: kvpb.Spans{kvpb.Point(c.Key)}}
+	case Command_DELETE_SPAN:
+		return Footprint{Writes: kvpb.Union([]*kvpb.Span{{Start: c.Key, End: c.End}})}
+	case Command_COMMIT, Command_PREPARE:
+		var checked, written []*kvpb.Span
+		for _, condition := range c.Conditions {
+			checked = append(checked, kvpb.Point(condition.Key))
+		}
+		for _, v := range c.Versions {
+			written = append(written, kvpb.Point(v.Key))
+		}
+		if c.Clear != nil {
+			written = append(written, c.Clear)
+		}
+		return Footprint{kvpb.Union(c.Reads, checked), kvpb.Union(written)}
+	}
+	return Footprint{}
+}
+
+// Conflicts reports whether either writes a key that the other has.
+func (f Footprint) Conflicts(o Footprint) bool {
+	return f.Writes.Overlaps(o.Writes) || f.Writes.Overlaps(o.Reads) || f.Reads.Overlaps(o.Writes)
+}
+
+// Within reports whether all the keys that a command names are in a span.
+func (c *Command) Within(s *kvpb.Span) bool {
+	if c.Kind == Command_DELETE_SPAN {
+		return c.Stepwise || s.Covers(&kvpb.Span{Start: c.Key, End: c.End})
+	}
+	for _, v := range c.Versions {
+		if !s.Holds(v.Key) {
+			return false
+		}
+	}
+	for _, condition := range c.Conditions {
+		if !s.Holds(condition.Key) {
+			return false
+		}
+	}
+	return s.Holds(c.Key) && (len(c.Reads) == 0 || s.Covers(kvpb.Spans(c.Reads).Hull()))
+}

@@ -32,24 +32,53 @@ const (
 	Command_DELETE      Command_Kind = 1
 	Command_DELETE_SPAN Command_Kind = 2
 	Command_INCREMENT   Command_Kind = 3
-	Command_IMPORT      Command_Kind = 4
+	// A transaction that lies in one range: it checks, and writes versions.
+	Command_COMMIT Command_Kind = 4
+	// One range's share of an attempt: it checks, and locks.
+	Command_PREPARE Command_Kind = 5
+	// Asks whether the share that begins at key is prepared. If not, it never will be.
+	Command_INQUIRE Command_Kind = 6
+	// Ends the shares in [key, end) with outcome.
+	Command_RESOLVE Command_Kind = 7
+	// Makes outcome the request's result, unless it has one.
+	Command_REFUSE Command_Kind = 8
+	// Drops the records of attempts with a deadline below at.
+	Command_FORGET Command_Kind = 9
+	// Gives the keys from key on to a new range. It is alone in its entry.
+	Command_SPLIT Command_Kind = 10
+	// Has each replica sum up its state. It is alone in its entry.
+	Command_CHECKSUM Command_Kind = 11
 )
 
 // Enum value maps for Command_Kind.
 var (
 	Command_Kind_name = map[int32]string{
-		0: "PUT",
-		1: "DELETE",
-		2: "DELETE_SPAN",
-		3: "INCREMENT",
-		4: "IMPORT",
+		0:  "PUT",
+		1:  "DELETE",
+		2:  "DELETE_SPAN",
+		3:  "INCREMENT",
+		4:  "COMMIT",
+		5:  "PREPARE",
+		6:  "INQUIRE",
+		7:  "RESOLVE",
+		8:  "REFUSE",
+		9:  "FORGET",
+		10: "SPLIT",
+		11: "CHECKSUM",
 	}
 	Command_Kind_value = map[string]int32{
 		"PUT":         0,
 		"DELETE":      1,
 		"DELETE_SPAN": 2,
 		"INCREMENT":   3,
-		"IMPORT":      4,
+		"COMMIT":      4,
+		"PREPARE":     5,
+		"INQUIRE":     6,
+		"RESOLVE":     7,
+		"REFUSE":      8,
+		"FORGET":      9,
+		"SPLIT":       10,
+		"CHECKSUM":    11,
 	}
 )
 
@@ -78,6 +107,62 @@ func (x Command_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Command_Kind.Descriptor instead.
 func (Command_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_peerpb_stored_proto_rawDescGZIP(), []int{7, 0}
+}
+
+// Where a share stands. Once it is committed or aborted, that never changes.
+type Result_Standing int32
+
+const (
+	Result_NONE Result_Standing = 0
+	// At stamp.
+	Result_PREPARED Result_Standing = 1
+	// At stamp.
+	Result_COMMITTED Result_Standing = 2
+	// With no error, another attempt may succeed.
+	Result_ABORTED Result_Standing = 3
+)
+
+// Enum value maps for Result_Standing.
+var (
+	Result_Standing_name = map[int32]string{
+		0: "NONE",
+		1: "PREPARED",
+		2: "COMMITTED",
+		3: "ABORTED",
+	}
+	Result_Standing_value = map[string]int32{
+		"NONE":      0,
+		"PREPARED":  1,
+		"COMMITTED": 2,
+		"ABORTED":   3,
+	}
+)
+
+func (x Result_Standing) Enum() *Result_Standing {
+	p := new(Result_Standing)
+	*p = x
+	return p
+}
+
+func (x Result_Standing) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Result_Standing) Descriptor() protoreflect.EnumDescriptor {
+	return file_peerpb_stored_proto_enumTypes[1].Descriptor()
+}
+
+func (Result_Standing) Type() protoreflect.EnumType {
+	return &file_peerpb_stored_proto_enumTypes[1]
+}
+
+func (x Result_Standing) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Result_Standing.Descriptor instead.
+func (Result_Standing) EnumDescriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // The NODE file of a data directory.
@@ -180,8 +265,9 @@ type ClusterRecord struct {
 	Members        []*Member `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	LastNodeId     uint64    `protobuf:"varint,5,opt,name=last_node_id,json=lastNodeId,proto3" json:"last_node_id,omitempty"`
 	// The last one signs.
-	TokenKeys     []*TokenKey `protobuf:"bytes,6,rep,name=token_keys,json=tokenKeys,proto3" json:"token_keys,omitempty"`
-	GossipKey     []byte      `protobuf:"bytes,7,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
+	TokenKeys     []*TokenKey    `protobuf:"bytes,6,rep,name=token_keys,json=tokenKeys,proto3" json:"token_keys,omitempty"`
+	GossipKey     []byte         `protobuf:"bytes,7,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
+	Settings      *kvpb.Settings `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +347,13 @@ func (x *ClusterRecord) GetTokenKeys() []*TokenKey {
 func (x *ClusterRecord) GetGossipKey() []byte {
 	if x != nil {
 		return x.GossipKey
+	}
+	return nil
+}
+
+func (x *ClusterRecord) GetSettings() *kvpb.Settings {
+	if x != nil {
+		return x.Settings
 	}
 	return nil
 }
@@ -515,8 +608,14 @@ type RangeState struct {
 	Index uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Term  uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	// No later entry holds a stamp at or below this.
-	Closed        uint64 `protobuf:"fixed64,4,opt,name=closed,proto3" json:"closed,omitempty"`
-	Bytes         uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Closed uint64 `protobuf:"fixed64,4,opt,name=closed,proto3" json:"closed,omitempty"`
+	Bytes  uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The records of attempts with a deadline below this are gone.
+	Forgotten uint64 `protobuf:"fixed64,6,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	// The highest timestamp at which a prepared share has committed.
+	Resolved uint64 `protobuf:"fixed64,7,opt,name=resolved,proto3" json:"resolved,omitempty"`
+	// The highest deadline of an attempt that has a record.
+	Remembered    uint64 `protobuf:"fixed64,8,opt,name=remembered,proto3" json:"remembered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +685,27 @@ func (x *RangeState) GetBytes() uint64 {
 	return 0
 }
 
+func (x *RangeState) GetForgotten() uint64 {
+	if x != nil {
+		return x.Forgotten
+	}
+	return 0
+}
+
+func (x *RangeState) GetResolved() uint64 {
+	if x != nil {
+		return x.Resolved
+	}
+	return 0
+}
+
+func (x *RangeState) GetRemembered() uint64 {
+	if x != nil {
+		return x.Remembered
+	}
+	return 0
+}
+
 // A log entry: commands, in the order of their stamps.
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -644,6 +764,7 @@ type Command struct {
 	Kind  Command_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=tidemark.peer.v1.Command_Kind" json:"kind,omitempty"`
 	// From the leader's clock.
 	Stamp uint64 `protobuf:"fixed64,2,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// In a transaction, the key whose range keeps the request's record.
 	Key   []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	Value []byte `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
 	// DELETE_SPAN covers [key, end).
@@ -662,7 +783,25 @@ type Command struct {
 	Deadline uint64 `protobuf:"fixed64,15,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// Set when a user chose the record's name: a hash of the request, so that
 	// another request under that name is refused.
-	Fingerprint   []byte `protobuf:"bytes,16,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint []byte `protobuf:"bytes,16,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// COMMIT and PREPARE: nothing in reads, which are in order and disjoint, may
+	// have changed since snapshot.
+	Snapshot   uint64            `protobuf:"fixed64,17,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Reads      []*kvpb.Span      `protobuf:"bytes,18,rep,name=reads,proto3" json:"reads,omitempty"`
+	Conditions []*kvpb.Condition `protobuf:"bytes,19,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// Of two commands that wait for the same keys, the lower age goes first.
+	Age uint64 `protobuf:"fixed64,20,opt,name=age,proto3" json:"age,omitempty"`
+	// PREPARE: a span to delete.
+	Clear *kvpb.Span `protobuf:"bytes,21,opt,name=clear,proto3" json:"clear,omitempty"`
+	// PREPARE: the leader wants it refused, since an older command is waiting.
+	Yield   bool     `protobuf:"varint,22,opt,name=yield,proto3" json:"yield,omitempty"`
+	Attempt *Attempt `protobuf:"bytes,23,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Outcome *Result  `protobuf:"bytes,24,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// SPLIT: the new range's ID and size.
+	NewRange uint64 `protobuf:"varint,25,opt,name=new_range,json=newRange,proto3" json:"new_range,omitempty"`
+	NewBytes uint64 `protobuf:"varint,26,opt,name=new_bytes,json=newBytes,proto3" json:"new_bytes,omitempty"`
+	// DELETE_SPAN: the span may go on past the range.
+	Stepwise      bool `protobuf:"varint,27,opt,name=stepwise,proto3" json:"stepwise,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,21 +948,255 @@ func (x *Command) GetFingerprint() []byte {
 	return nil
 }
 
+func (x *Command) GetSnapshot() uint64 {
+	if x != nil {
+		return x.Snapshot
+	}
+	return 0
+}
+
+func (x *Command) GetReads() []*kvpb.Span {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Command) GetConditions() []*kvpb.Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Command) GetAge() uint64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Command) GetClear() *kvpb.Span {
+	if x != nil {
+		return x.Clear
+	}
+	return nil
+}
+
+func (x *Command) GetYield() bool {
+	if x != nil {
+		return x.Yield
+	}
+	return false
+}
+
+func (x *Command) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Command) GetOutcome() *Result {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *Command) GetNewRange() uint64 {
+	if x != nil {
+		return x.NewRange
+	}
+	return 0
+}
+
+func (x *Command) GetNewBytes() uint64 {
+	if x != nil {
+		return x.NewBytes
+	}
+	return 0
+}
+
+func (x *Command) GetStepwise() bool {
+	if x != nil {
+		return x.Stepwise
+	}
+	return false
+}
+
+// One try at committing a transaction in several ranges. Its shares are named by
+// spans of keys, since ranges may split.
+type Attempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 16 random bytes.
+	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// No share is prepared after this.
+	Deadline uint64 `protobuf:"fixed64,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// This share, and the one that has the request's record.
+	Share *kvpb.Span `protobuf:"bytes,3,opt,name=share,proto3" json:"share,omitempty"`
+	Home  *kvpb.Span `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
+	// In the home share: all the others.
+	Others []*kvpb.Span `protobuf:"bytes,5,rep,name=others,proto3" json:"others,omitempty"`
+	// How long its coordinator is left to finish.
+	GraceMs       uint32 `protobuf:"varint,6,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_peerpb_stored_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_stored_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Attempt) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Attempt) GetDeadline() uint64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
+}
+
+func (x *Attempt) GetShare() *kvpb.Span {
+	if x != nil {
+		return x.Share
+	}
+	return nil
+}
+
+func (x *Attempt) GetHome() *kvpb.Span {
+	if x != nil {
+		return x.Home
+	}
+	return nil
+}
+
+func (x *Attempt) GetOthers() []*kvpb.Span {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+func (x *Attempt) GetGraceMs() uint32 {
+	if x != nil {
+		return x.GraceMs
+	}
+	return 0
+}
+
+// What a range knows of an attempt.
+type AttemptRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only while the share is prepared.
+	Prepare       *Command `protobuf:"bytes,1,opt,name=prepare,proto3" json:"prepare,omitempty"`
+	Result        *Result  `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptRecord) Reset() {
+	*x = AttemptRecord{}
+	mi := &file_peerpb_stored_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptRecord) ProtoMessage() {}
+
+func (x *AttemptRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_stored_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptRecord.ProtoReflect.Descriptor instead.
+func (*AttemptRecord) Descriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AttemptRecord) GetPrepare() *Command {
+	if x != nil {
+		return x.Prepare
+	}
+	return nil
+}
+
+func (x *AttemptRecord) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type Result struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Stamp   uint64                 `protobuf:"fixed64,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	Error   *kvpb.Error            `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	Deleted uint64                 `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Value   int64                  `protobuf:"zigzag64,4,opt,name=value,proto3" json:"value,omitempty"`
-	// DELETE_SPAN: the first key that it did not reach.
-	Resume        []byte `protobuf:"bytes,5,opt,name=resume,proto3" json:"resume,omitempty"`
+	// DELETE_SPAN and RESOLVE: the first key that it did not reach.
+	Resume   []byte          `protobuf:"bytes,5,opt,name=resume,proto3" json:"resume,omitempty"`
+	Standing Result_Standing `protobuf:"varint,6,opt,name=standing,proto3,enum=tidemark.peer.v1.Result_Standing" json:"standing,omitempty"`
+	// From a prepared home share: the other shares.
+	Others []*kvpb.Span `protobuf:"bytes,7,rep,name=others,proto3" json:"others,omitempty"`
+	// From an aborted home share: the result that the request already has.
+	Earlier *Result `protobuf:"bytes,8,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	// The attempt whose lock kept the command from doing anything.
+	BlockedBy []byte `protobuf:"bytes,9,opt,name=blocked_by,json=blockedBy,proto3" json:"blocked_by,omitempty"`
+	// The command's keys are not all in the range.
+	Misplaced bool `protobuf:"varint,10,opt,name=misplaced,proto3" json:"misplaced,omitempty"`
+	// CHECKSUM: the entry's index, and the range then.
+	Index         uint64      `protobuf:"varint,11,opt,name=index,proto3" json:"index,omitempty"`
+	Range         *Descriptor `protobuf:"bytes,12,opt,name=range,proto3" json:"range,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_peerpb_stored_proto_msgTypes[8]
+	mi := &file_peerpb_stored_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1208,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[8]
+	mi := &file_peerpb_stored_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1221,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{8}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetStamp() uint64 {
@@ -886,6 +1259,55 @@ func (x *Result) GetResume() []byte {
 	return nil
 }
 
+func (x *Result) GetStanding() Result_Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return Result_NONE
+}
+
+func (x *Result) GetOthers() []*kvpb.Span {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+func (x *Result) GetEarlier() *Result {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+func (x *Result) GetBlockedBy() []byte {
+	if x != nil {
+		return x.BlockedBy
+	}
+	return nil
+}
+
+func (x *Result) GetMisplaced() bool {
+	if x != nil {
+		return x.Misplaced
+	}
+	return false
+}
+
+func (x *Result) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Result) GetRange() *Descriptor {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
 // The latest result in each lane of one client.
 type RequestRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -896,7 +1318,7 @@ type RequestRecord struct {
 
 func (x *RequestRecord) Reset() {
 	*x = RequestRecord{}
-	mi := &file_peerpb_stored_proto_msgTypes[9]
+	mi := &file_peerpb_stored_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1330,7 @@ func (x *RequestRecord) String() string {
 func (*RequestRecord) ProtoMessage() {}
 
 func (x *RequestRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[9]
+	mi := &file_peerpb_stored_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1343,7 @@ func (x *RequestRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestRecord.ProtoReflect.Descriptor instead.
 func (*RequestRecord) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{9}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RequestRecord) GetLanes() []*Lane {
@@ -944,7 +1366,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_peerpb_stored_proto_msgTypes[10]
+	mi := &file_peerpb_stored_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1378,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[10]
+	mi := &file_peerpb_stored_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1391,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{10}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Lane) GetSequence() uint64 {
@@ -1004,7 +1426,7 @@ var File_peerpb_stored_proto protoreflect.FileDescriptor
 
 const file_peerpb_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x13peerpb/stored.proto\x12\x10tidemark.peer.v1\x1a\rkvpb/kv.proto\"\xbe\x01\n" +
+	"\x13peerpb/stored.proto\x12\x10tidemark.peer.v1\x1a\x12kvpb/cluster.proto\x1a\rkvpb/kv.proto\"\xbe\x01\n" +
 	"\bIdentity\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1012,7 +1434,7 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\n" +
 	"pledged_to\x18\x04 \x01(\tR\tpledgedTo\x129\n" +
 	"\acluster\x18\x05 \x01(\v2\x1f.tidemark.peer.v1.ClusterRecordR\acluster\x12\x1a\n" +
-	"\bfounding\x18\x06 \x01(\bR\bfounding\"\x93\x02\n" +
+	"\bfounding\x18\x06 \x01(\bR\bfounding\"\xc6\x02\n" +
 	"\rClusterRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12(\n" +
@@ -1023,7 +1445,8 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\n" +
 	"token_keys\x18\x06 \x03(\v2\x1a.tidemark.peer.v1.TokenKeyR\ttokenKeys\x12\x1d\n" +
 	"\n" +
-	"gossip_key\x18\a \x01(\fR\tgossipKey\"\x99\x01\n" +
+	"gossip_key\x18\a \x01(\fR\tgossipKey\x121\n" +
+	"\bsettings\x18\b \x01(\v2\x15.tidemark.v1.SettingsR\bsettings\"\x99\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1045,17 +1468,22 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"generation\x12\x16\n" +
 	"\x06voters\x18\x06 \x03(\x04R\x06voters\x12\x1a\n" +
 	"\blearners\x18\a \x03(\x04R\blearners\x12\x18\n" +
-	"\aremoved\x18\b \x01(\x04R\aremoved\"\x98\x01\n" +
+	"\aremoved\x18\b \x01(\x04R\aremoved\"\xf2\x01\n" +
 	"\n" +
 	"RangeState\x122\n" +
 	"\x05range\x18\x01 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06closed\x18\x04 \x01(\x06R\x06closed\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"V\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x1c\n" +
+	"\tforgotten\x18\x06 \x01(\x06R\tforgotten\x12\x1a\n" +
+	"\bresolved\x18\a \x01(\x06R\bresolved\x12\x1e\n" +
+	"\n" +
+	"remembered\x18\b \x01(\x06R\n" +
+	"remembered\"V\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x125\n" +
-	"\bcommands\x18\x02 \x03(\v2\x19.tidemark.peer.v1.CommandR\bcommands\"\x8c\x04\n" +
+	"\bcommands\x18\x02 \x03(\v2\x19.tidemark.peer.v1.CommandR\bcommands\"\xf2\a\n" +
 	"\aCommand\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.tidemark.peer.v1.Command.KindR\x04kind\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x06R\x05stamp\x12\x10\n" +
@@ -1074,7 +1502,20 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\x04lane\x18\r \x01(\rR\x04lane\x12\x1a\n" +
 	"\bsequence\x18\x0e \x01(\x04R\bsequence\x12\x1a\n" +
 	"\bdeadline\x18\x0f \x01(\x06R\bdeadline\x12 \n" +
-	"\vfingerprint\x18\x10 \x01(\fR\vfingerprint\"G\n" +
+	"\vfingerprint\x18\x10 \x01(\fR\vfingerprint\x12\x1a\n" +
+	"\bsnapshot\x18\x11 \x01(\x06R\bsnapshot\x12'\n" +
+	"\x05reads\x18\x12 \x03(\v2\x11.tidemark.v1.SpanR\x05reads\x126\n" +
+	"\n" +
+	"conditions\x18\x13 \x03(\v2\x16.tidemark.v1.ConditionR\n" +
+	"conditions\x12\x10\n" +
+	"\x03age\x18\x14 \x01(\x06R\x03age\x12'\n" +
+	"\x05clear\x18\x15 \x01(\v2\x11.tidemark.v1.SpanR\x05clear\x12\x14\n" +
+	"\x05yield\x18\x16 \x01(\bR\x05yield\x123\n" +
+	"\aattempt\x18\x17 \x01(\v2\x19.tidemark.peer.v1.AttemptR\aattempt\x122\n" +
+	"\aoutcome\x18\x18 \x01(\v2\x18.tidemark.peer.v1.ResultR\aoutcome\x12\x1b\n" +
+	"\tnew_range\x18\x19 \x01(\x04R\bnewRange\x12\x1b\n" +
+	"\tnew_bytes\x18\x1a \x01(\x04R\bnewBytes\x12\x1a\n" +
+	"\bstepwise\x18\x1b \x01(\bR\bstepwise\"\x9f\x01\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03PUT\x10\x00\x12\n" +
 	"\n" +
@@ -1082,13 +1523,47 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\vDELETE_SPAN\x10\x02\x12\r\n" +
 	"\tINCREMENT\x10\x03\x12\n" +
 	"\n" +
-	"\x06IMPORT\x10\x04\"\x90\x01\n" +
+	"\x06COMMIT\x10\x04\x12\v\n" +
+	"\aPREPARE\x10\x05\x12\v\n" +
+	"\aINQUIRE\x10\x06\x12\v\n" +
+	"\aRESOLVE\x10\a\x12\n" +
+	"\n" +
+	"\x06REFUSE\x10\b\x12\n" +
+	"\n" +
+	"\x06FORGET\x10\t\x12\t\n" +
+	"\x05SPLIT\x10\n" +
+	"\x12\f\n" +
+	"\bCHECKSUM\x10\v\"\xcb\x01\n" +
+	"\aAttempt\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1a\n" +
+	"\bdeadline\x18\x02 \x01(\x06R\bdeadline\x12'\n" +
+	"\x05share\x18\x03 \x01(\v2\x11.tidemark.v1.SpanR\x05share\x12%\n" +
+	"\x04home\x18\x04 \x01(\v2\x11.tidemark.v1.SpanR\x04home\x12)\n" +
+	"\x06others\x18\x05 \x03(\v2\x11.tidemark.v1.SpanR\x06others\x12\x19\n" +
+	"\bgrace_ms\x18\x06 \x01(\rR\agraceMs\"v\n" +
+	"\rAttemptRecord\x123\n" +
+	"\aprepare\x18\x01 \x01(\v2\x19.tidemark.peer.v1.CommandR\aprepare\x120\n" +
+	"\x06result\x18\x02 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\"\xf5\x03\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x06R\x05stamp\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\x04R\adeleted\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\x12R\x05value\x12\x16\n" +
-	"\x06resume\x18\x05 \x01(\fR\x06resume\"=\n" +
+	"\x06resume\x18\x05 \x01(\fR\x06resume\x12=\n" +
+	"\bstanding\x18\x06 \x01(\x0e2!.tidemark.peer.v1.Result.StandingR\bstanding\x12)\n" +
+	"\x06others\x18\a \x03(\v2\x11.tidemark.v1.SpanR\x06others\x122\n" +
+	"\aearlier\x18\b \x01(\v2\x18.tidemark.peer.v1.ResultR\aearlier\x12\x1d\n" +
+	"\n" +
+	"blocked_by\x18\t \x01(\fR\tblockedBy\x12\x1c\n" +
+	"\tmisplaced\x18\n" +
+	" \x01(\bR\tmisplaced\x12\x14\n" +
+	"\x05index\x18\v \x01(\x04R\x05index\x122\n" +
+	"\x05range\x18\f \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\">\n" +
+	"\bStanding\x12\b\n" +
+	"\x04NONE\x10\x00\x12\f\n" +
+	"\bPREPARED\x10\x01\x12\r\n" +
+	"\tCOMMITTED\x10\x02\x12\v\n" +
+	"\aABORTED\x10\x03\"=\n" +
 	"\rRequestRecord\x12,\n" +
 	"\x05lanes\x18\x01 \x03(\v2\x16.tidemark.peer.v1.LaneR\x05lanes\"\x95\x01\n" +
 	"\x04Lane\x12\x1a\n" +
@@ -1110,40 +1585,61 @@ func file_peerpb_stored_proto_rawDescGZIP() []byte {
 	return file_peerpb_stored_proto_rawDescData
 }
 
-var file_peerpb_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_peerpb_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_peerpb_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_peerpb_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_peerpb_stored_proto_goTypes = []any{
-	(Command_Kind)(0),     // 0: tidemark.peer.v1.Command.Kind
-	(*Identity)(nil),      // 1: tidemark.peer.v1.Identity
-	(*ClusterRecord)(nil), // 2: tidemark.peer.v1.ClusterRecord
-	(*Member)(nil),        // 3: tidemark.peer.v1.Member
-	(*TokenKey)(nil),      // 4: tidemark.peer.v1.TokenKey
-	(*Descriptor)(nil),    // 5: tidemark.peer.v1.Descriptor
-	(*RangeState)(nil),    // 6: tidemark.peer.v1.RangeState
-	(*Entry)(nil),         // 7: tidemark.peer.v1.Entry
-	(*Command)(nil),       // 8: tidemark.peer.v1.Command
-	(*Result)(nil),        // 9: tidemark.peer.v1.Result
-	(*RequestRecord)(nil), // 10: tidemark.peer.v1.RequestRecord
-	(*Lane)(nil),          // 11: tidemark.peer.v1.Lane
-	(*kvpb.Version)(nil),  // 12: tidemark.v1.Version
-	(*kvpb.Error)(nil),    // 13: tidemark.v1.Error
+	(Command_Kind)(0),      // 0: tidemark.peer.v1.Command.Kind
+	(Result_Standing)(0),   // 1: tidemark.peer.v1.Result.Standing
+	(*Identity)(nil),       // 2: tidemark.peer.v1.Identity
+	(*ClusterRecord)(nil),  // 3: tidemark.peer.v1.ClusterRecord
+	(*Member)(nil),         // 4: tidemark.peer.v1.Member
+	(*TokenKey)(nil),       // 5: tidemark.peer.v1.TokenKey
+	(*Descriptor)(nil),     // 6: tidemark.peer.v1.Descriptor
+	(*RangeState)(nil),     // 7: tidemark.peer.v1.RangeState
+	(*Entry)(nil),          // 8: tidemark.peer.v1.Entry
+	(*Command)(nil),        // 9: tidemark.peer.v1.Command
+	(*Attempt)(nil),        // 10: tidemark.peer.v1.Attempt
+	(*AttemptRecord)(nil),  // 11: tidemark.peer.v1.AttemptRecord
+	(*Result)(nil),         // 12: tidemark.peer.v1.Result
+	(*RequestRecord)(nil),  // 13: tidemark.peer.v1.RequestRecord
+	(*Lane)(nil),           // 14: tidemark.peer.v1.Lane
+	(*kvpb.Settings)(nil),  // 15: tidemark.v1.Settings
+	(*kvpb.Version)(nil),   // 16: tidemark.v1.Version
+	(*kvpb.Span)(nil),      // 17: tidemark.v1.Span
+	(*kvpb.Condition)(nil), // 18: tidemark.v1.Condition
+	(*kvpb.Error)(nil),     // 19: tidemark.v1.Error
 }
 var file_peerpb_stored_proto_depIdxs = []int32{
-	2,  // 0: tidemark.peer.v1.Identity.cluster:type_name -> tidemark.peer.v1.ClusterRecord
-	3,  // 1: tidemark.peer.v1.ClusterRecord.members:type_name -> tidemark.peer.v1.Member
-	4,  // 2: tidemark.peer.v1.ClusterRecord.token_keys:type_name -> tidemark.peer.v1.TokenKey
-	5,  // 3: tidemark.peer.v1.RangeState.range:type_name -> tidemark.peer.v1.Descriptor
-	8,  // 4: tidemark.peer.v1.Entry.commands:type_name -> tidemark.peer.v1.Command
-	0,  // 5: tidemark.peer.v1.Command.kind:type_name -> tidemark.peer.v1.Command.Kind
-	12, // 6: tidemark.peer.v1.Command.versions:type_name -> tidemark.v1.Version
-	13, // 7: tidemark.peer.v1.Result.error:type_name -> tidemark.v1.Error
-	11, // 8: tidemark.peer.v1.RequestRecord.lanes:type_name -> tidemark.peer.v1.Lane
-	9,  // 9: tidemark.peer.v1.Lane.result:type_name -> tidemark.peer.v1.Result
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	3,  // 0: tidemark.peer.v1.Identity.cluster:type_name -> tidemark.peer.v1.ClusterRecord
+	4,  // 1: tidemark.peer.v1.ClusterRecord.members:type_name -> tidemark.peer.v1.Member
+	5,  // 2: tidemark.peer.v1.ClusterRecord.token_keys:type_name -> tidemark.peer.v1.TokenKey
+	15, // 3: tidemark.peer.v1.ClusterRecord.settings:type_name -> tidemark.v1.Settings
+	6,  // 4: tidemark.peer.v1.RangeState.range:type_name -> tidemark.peer.v1.Descriptor
+	9,  // 5: tidemark.peer.v1.Entry.commands:type_name -> tidemark.peer.v1.Command
+	0,  // 6: tidemark.peer.v1.Command.kind:type_name -> tidemark.peer.v1.Command.Kind
+	16, // 7: tidemark.peer.v1.Command.versions:type_name -> tidemark.v1.Version
+	17, // 8: tidemark.peer.v1.Command.reads:type_name -> tidemark.v1.Span
+	18, // 9: tidemark.peer.v1.Command.conditions:type_name -> tidemark.v1.Condition
+	17, // 10: tidemark.peer.v1.Command.clear:type_name -> tidemark.v1.Span
+	10, // 11: tidemark.peer.v1.Command.attempt:type_name -> tidemark.peer.v1.Attempt
+	12, // 12: tidemark.peer.v1.Command.outcome:type_name -> tidemark.peer.v1.Result
+	17, // 13: tidemark.peer.v1.Attempt.share:type_name -> tidemark.v1.Span
+	17, // 14: tidemark.peer.v1.Attempt.home:type_name -> tidemark.v1.Span
+	17, // 15: tidemark.peer.v1.Attempt.others:type_name -> tidemark.v1.Span
+	9,  // 16: tidemark.peer.v1.AttemptRecord.prepare:type_name -> tidemark.peer.v1.Command
+	12, // 17: tidemark.peer.v1.AttemptRecord.result:type_name -> tidemark.peer.v1.Result
+	19, // 18: tidemark.peer.v1.Result.error:type_name -> tidemark.v1.Error
+	1,  // 19: tidemark.peer.v1.Result.standing:type_name -> tidemark.peer.v1.Result.Standing
+	17, // 20: tidemark.peer.v1.Result.others:type_name -> tidemark.v1.Span
+	12, // 21: tidemark.peer.v1.Result.earlier:type_name -> tidemark.peer.v1.Result
+	6,  // 22: tidemark.peer.v1.Result.range:type_name -> tidemark.peer.v1.Descriptor
+	14, // 23: tidemark.peer.v1.RequestRecord.lanes:type_name -> tidemark.peer.v1.Lane
+	12, // 24: tidemark.peer.v1.Lane.result:type_name -> tidemark.peer.v1.Result
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_stored_proto_init() }
@@ -1156,8 +1652,8 @@ func file_peerpb_stored_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peerpb_stored_proto_rawDesc), len(file_peerpb_stored_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   11,
+			NumEnums:      2,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

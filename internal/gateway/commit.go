@@ -1,0 +1,77 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/state"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+	"github.com/tidemark-kv/tidemark/txn"
+)
+
+// maxLater bounds the commits that are answered but not resolved. Past it, new
+// ones wait for their answer.
+const maxLater = 4096
+
+func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
+	t := req.Transaction
+	snapshot := hlc.Timestamp(t.GetTimestamp())
+	if err := c.joinSession(t.GetToken()); err != nil {
+		return nil, err
+	}
+	if err := c.reach(snapshot); err != nil {
+		return nil, err
+	}
+	cmd := &peerpb.Command{
+		Kind: peerpb.Command_COMMIT, Versions: req.Writes, Conditions: req.Conditions,
+		Snapshot: uint64(snapshot), Reads: kvpb.Union(t.GetReads()),
+	}
+	if t != nil {
+		cmd.Age = cmp.Or(t.Age, uint64(c.clock.Last()))
+	}
+	switch {
+	case len(req.Writes) > 0:
+		cmd.Key = req.Writes[0].Key
+	case len(req.Conditions) > 0:
+		cmd.Key = req.Conditions[0].Key
+	case t == nil:
+		return nil, kvpb.Invalid("the commit has no writes, no conditions and no transaction")
+	case req.Options.GetRequestId() != "":
+		none := kvpb.Errorf(kvpb.Error_CONFLICT, "no transaction has committed under the request ID")
+		return c.write(&peerpb.Command{Kind: peerpb.Command_REFUSE, Age: cmd.Age, Outcome: &peerpb.Result{Error: none}}, req.Options)
+	default:
+		err := c.across(reserved(t), func(read *peerpb.Read) { read.Kind, read.Age = peerpb.Read_RELEASE, t.Age }, nil)
+		return &kvpb.WriteResponse{Timestamp: t.Timestamp, Token: c.sign(snapshot)}, err
+	}
+	if snapshot != 0 {
+		latest := snapshot.Add(kvpb.MaxTransactionTime)
+		if deadline := min(cmp.Or(hlc.Timestamp(t.Deadline), latest), latest); c.clock.Last() > deadline {
+			return nil, kvpb.Errorf(kvpb.Error_TIMESTAMP_REFUSED, "the transaction's deadline, %v, has passed; one may take at most %v", deadline, kvpb.MaxTransactionTime)
+		}
+	}
+	return c.write(cmd, req.Options)
+}
+
+// Coordinator returns one for users' keys.
+func (g *Gateway) Coordinator() *txn.Coordinator {
+	return &txn.Coordinator{Ranges: userRanges{g}, Now: g.now, Later: func(work func(context.Context)) {
+		g.later.Go(func() error {
+			work(g.life)
+			return nil
+		})
+	}}
+}
+
+// userRanges is patient whoever the caller is, since a commit that is given up
+// halfway leaves its locks to be recovered.
+type userRanges struct{ *Gateway }
+
+func (r userRanges) Bounds(ctx context.Context, key []byte) (*kvpb.Span, error) {
+	return r.patient(ctx, state.UserSpace).bounds(key)
+}
+
+func (r userRanges) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
+	return r.patient(ctx, state.UserSpace).apply(cmd)
+}

@@ -1,0 +1,155 @@
+package state
+
+import (
+	"errors"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// A range's part in the commit protocol, which package txn describes.
+//
+//  1. A share's standing goes from none to prepared or aborted, and from prepared
+//     to committed or aborted. It never changes otherwise.
+//  2. The range that holds a share's first key speaks for the share. A share is
+//     prepared only there, and only if all of it fits.
+//  3. A record outlives every prepared share of its attempt. After that the answer
+//     is "unknown", never "aborted".
+
+// standing returns what the range has said of a command's attempt, or nil.
+func (m *Machine) standing(cmd *peerpb.Command) (*peerpb.Result, error) {
+	a := cmd.Attempt
+	if a.Deadline < m.state.Forgotten {
+		unknown := kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "the commit's deadline, %v, has passed, so its outcome is no longer kept", hlc.Timestamp(a.Deadline))
+		return failed(cmd, unknown), nil
+	}
+	if l := m.locks.Of(a.Id); l != nil && !l.ended {
+		return l.result, nil
+	}
+	var record peerpb.AttemptRecord
+	_, err := load(m.batch, attemptKey(m.state.Range.Id, a.Deadline, a.Id), &record)
+	return record.Result, err
+}
+
+func (m *Machine) remember(a *peerpb.Attempt, record *peerpb.AttemptRecord) (*peerpb.Result, error) {
+	m.state.Remembered = max(m.state.Remembered, a.Deadline)
+	return record.Result, store(m.batch, attemptKey(m.state.Range.Id, a.Deadline, a.Id), record)
+}
+
+func (m *Machine) abort(cmd *peerpb.Command, why *peerpb.Result) (*peerpb.Result, error) {
+	why.Stamp, why.Standing = cmd.Stamp, peerpb.Result_ABORTED
+	return m.remember(cmd.Attempt, &peerpb.AttemptRecord{Result: why})
+}
+
+func (m *Machine) inquire(cmd *peerpb.Command) (*peerpb.Result, error) {
+	if result, err := m.standing(cmd); result != nil || err != nil {
+		return result, err
+	}
+	return m.abort(cmd, new(peerpb.Result))
+}
+
+func (m *Machine) prepare(cmd *peerpb.Command) (*peerpb.Result, error) {
+	if result, err := m.standing(cmd); result != nil || err != nil {
+		return result, err
+	}
+	if !m.state.Range.Span().Covers(cmd.Attempt.Share) {
+		return m.abort(cmd, &peerpb.Result{Misplaced: true})
+	}
+	if len(cmd.Record) > 0 {
+		lane, err := m.records.lane(cmd)
+		if err != nil {
+			return nil, err
+		}
+		if earlier := earlierResult(lane, cmd); earlier != nil {
+			return m.abort(cmd, &peerpb.Result{Earlier: earlier})
+		}
+	}
+	// A share waits only for younger ones, so no two wait for each other.
+	switch lock := m.locks.blocking(cmd); {
+	case cmd.Yield, cmd.Stamp > cmd.Attempt.Deadline, lock != nil && compareAge(lock.prepare, cmd) < 0:
+		return m.abort(cmd, new(peerpb.Result))
+	case lock != nil:
+		return lock.blocks(cmd), nil
+	}
+
+	result := &peerpb.Result{Stamp: cmd.Stamp, Standing: peerpb.Result_PREPARED, Others: cmd.Attempt.Others}
+	data, err := m.data()
+	if err == nil {
+		cmd.Versions, err = m.check(data, cmd)
+	}
+	if err == nil && cmd.Clear != nil {
+		result.Deleted, result.Resume, err = m.deleteSpan(data, cmd.Clear.Start, cmd.Clear.End, nil)
+	}
+	if refusal, ok := errors.AsType[*kvpb.Error](err); ok || result.Resume != nil {
+		return m.abort(cmd, &peerpb.Result{Error: refusal, Resume: result.Resume})
+	} else if err != nil {
+		return nil, err
+	}
+	record := &peerpb.AttemptRecord{Prepare: cmd, Result: result}
+	m.locks.add(record)
+	return m.remember(cmd.Attempt, record)
+}
+
+// resolve ends the range's share of an attempt. The command's stamp is above the
+// commit, which its sender had heard of, and so is every later write to these keys.
+func (m *Machine) resolve(cmd *peerpb.Command) (*peerpb.Result, error) {
+	result := &peerpb.Result{Stamp: cmd.Stamp}
+	if d := m.state.Range; !d.Span().Covers(&kvpb.Span{Start: cmd.Key, End: cmd.End}) {
+		result.Resume = d.End
+	}
+	lock := m.locks.Of(cmd.Attempt.Id)
+	if lock == nil || lock.ended {
+		var err error
+		if cmd.Outcome.Standing == peerpb.Result_ABORTED {
+			_, err = m.inquire(cmd) // its prepare may still be on the way
+		}
+		return result, err
+	}
+	m.locks.end(lock)
+	if cmd.Outcome.Standing == peerpb.Result_COMMITTED {
+		if err := m.finish(lock.prepare, cmd); err != nil {
+			return nil, err
+		}
+	}
+	_, err := m.remember(cmd.Attempt, &peerpb.AttemptRecord{Result: cmd.Outcome})
+	return result, err
+}
+
+// finish writes what a share prepared and, at home, the request's result.
+func (m *Machine) finish(prepare, resolve *peerpb.Command) error {
+	outcome := resolve.Outcome
+	l := landing{at: outcome.Stamp, local: prepare.Stamp}
+	m.state.Resolved = max(m.state.Resolved, l.at)
+	if span := prepare.Clear; span != nil {
+		data, err := m.data()
+		if err == nil {
+			_, _, err = m.deleteSpan(data, span.Start, span.End, &l)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(prepare.Record) > 0 {
+		lane, err := m.records.lane(prepare)
+		if err != nil {
+			return err
+		}
+		// The client has had its answer, and may have used the lane again.
+		if lane.KeepUntil < resolve.Stamp || lane.Sequence < prepare.Sequence {
+			m.records.keep(lane, prepare, &peerpb.Result{Stamp: outcome.Stamp, Deleted: outcome.Deleted})
+		}
+	}
+	return m.writeAll(l, prepare.Versions, prepare.Backfill)
+}
+
+// forget drops the records of attempts whose deadline is below a timestamp, at or
+// below which no range has a prepared share any more.
+func (m *Machine) forget(below uint64) error {
+	if below <= m.state.Forgotten {
+		return nil
+	}
+	id, from := m.state.Range.Id, m.state.Forgotten
+	m.state.Forgotten = below
+	return m.batch.DeleteRange(attemptKey(id, from, nil), attemptKey(id, below, nil), nil)
+}

@@ -1,0 +1,93 @@
+package state
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+// check validates a transaction, or its share, and returns the versions to write.
+func (m *Machine) check(data *mvcc.Reader, cmd *peerpb.Command) ([]*kvpb.Version, error) {
+	for _, span := range cmd.Reads {
+		if err := unchanged(data, m.space(), span.Start, span.End, hlc.Timestamp(cmd.Snapshot), hlc.Max); err != nil {
+			return nil, err
+		}
+	}
+	for _, condition := range cmd.Conditions {
+		v, _, err := data.Get(m.space(), condition.Key, mvcc.Latest)
+		if err != nil {
+			return nil, err
+		}
+		if refusal := condition.Check(v.Timestamp, v.Value); refusal != nil {
+			return nil, refusal
+		}
+	}
+	if cmd.Backfill {
+		return m.missing(data, cmd)
+	}
+	return cmd.Versions, nil
+}
+
+// unchanged fails with CONFLICT unless a span reads the same at two timestamps.
+func unchanged(data *mvcc.Reader, space mvcc.Space, start, end []byte, since, until hlc.Timestamp) (err error) {
+	key, changed := start, false
+	if kvpb.IsPoint(start, end) {
+		changed, err = data.KeyChanged(space, key, since, until)
+	} else {
+		key, err = data.Changed(space, start, end, since, until)
+		changed = key != nil
+	}
+	if changed && err == nil {
+		return kvpb.Errorf(kvpb.Error_CONFLICT, "the key %q was written after the transaction's snapshot", key)
+	}
+	return err
+}
+
+// writeAll writes those of the versions that are in the range.
+func (m *Machine) writeAll(l landing, versions []*kvpb.Version, backfill bool) error {
+	d := m.state.Range
+	for _, v := range versions {
+		if !kvpb.Holds(d.Start, d.End, v.Key) {
+			continue // the range has split since they were prepared
+		}
+		version := mvcc.Version{Key: v.Key, Value: v.Value, Deleted: v.Deleted}
+		if backfill {
+			version.Timestamp = hlc.Timestamp(v.Timestamp)
+		}
+		if err := m.write(l, version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// missing checks a whole backfill, and returns the versions that it adds.
+func (m *Machine) missing(data *mvcc.Reader, cmd *peerpb.Command) (versions []*kvpb.Version, _ error) {
+	type place struct {
+		key string
+		at  uint64
+	}
+	seen := make(map[place]*kvpb.Version, len(cmd.Versions))
+	for i, v := range cmd.Versions {
+		present, err := m.checkChosen(data, cmd, v)
+		here := place{string(v.Key), v.Timestamp}
+		twin := seen[here]
+		if err == nil && twin != nil && (twin.Deleted != v.Deleted || !bytes.Equal(twin.Value, v.Value)) {
+			err = taken(hlc.Timestamp(v.Timestamp))
+		}
+		if refusal, ok := errors.AsType[*kvpb.Error](err); ok {
+			refusal.Item = uint32(i + 1)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if seen[here] = v; !present && twin == nil {
+			versions = append(versions, v)
+		}
+	}
+	return versions, nil
+}

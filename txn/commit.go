@@ -1,0 +1,169 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/rpc/peerpb"
+)
+
+const (
+	// patience is how long new attempts are made after ones that lost their turn.
+	patience = 5 * time.Second
+	// fanOut bounds the calls that one transaction has under way.
+	fanOut = 128
+)
+
+// Ranges takes commands to the ranges that hold their keys.
+type Ranges interface {
+	// Bounds returns those of the range that holds a key, or of an ancestor of it.
+	Bounds(ctx context.Context, key []byte) (*kvpb.Span, error)
+	// Write has the range that holds the command's key apply it, once or more. Unless
+	// its error is OUTCOME_UNKNOWN, the command never applies.
+	Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error)
+}
+
+// Coordinator commits transactions. It keeps nothing that matters if it dies.
+type Coordinator struct {
+	Ranges Ranges
+	// Now reads a clock that every answer from Ranges has moved.
+	Now func() (hlc.Timestamp, error)
+	// Later runs work that no caller waits for.
+	Later func(func(context.Context))
+}
+
+// Commit applies a COMMIT or a DELETE_SPAN atomically, and returns the request's
+// result. A span with too many keys for that is deleted only up to its Resume.
+func (c *Coordinator) Commit(ctx context.Context, cmd *peerpb.Command) (result *peerpb.Result, _ error) {
+	var failure error
+	err := rpc.Retry(ctx, true, patience, func() error {
+		if result, failure = c.try(ctx, cmd); result == nil && failure == nil {
+			return kvpb.Unavailable("other transactions kept the keys busy")
+		}
+		return nil
+	})
+	return result, cmp.Or(err, failure)
+}
+
+// try returns neither a result nor an error if nothing happened, and another try may succeed.
+func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
+	bounds, err := c.Ranges.Bounds(ctx, cmd.Key)
+	if err != nil {
+		return nil, err
+	}
+	if cmd.Within(bounds) {
+		result, err := c.Ranges.Write(ctx, cmd)
+		if result.GetMisplaced() {
+			return nil, nil
+		}
+		return result, err
+	}
+	now, err := c.Now()
+	if err != nil {
+		return nil, err
+	}
+	cmd.Age = cmp.Or(cmd.Age, uint64(now))
+	shares, err := c.cut(ctx, cmd, now)
+	if err != nil {
+		return nil, err
+	}
+
+	answers, failures := make([]*peerpb.Result, len(shares)), make([]error, len(shares))
+	inParallel(len(shares), func(i int) {
+		answers[i], failures[i] = c.Ranges.Write(ctx, shares[i].prepare)
+		if e := kvpb.AsError(failures[i]); e != nil && e.Code != kvpb.Error_OUTCOME_UNKNOWN {
+			answers[i] = aborted
+		}
+	})
+	outcome := Decide(answers)
+	if outcome == nil {
+		return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "not every range answered: %v", cmp.Or(failures...))
+	}
+	// A share that did not answer is left to its leader.
+	var locked []*kvpb.Span
+	for i, s := range shares {
+		if answers[i].GetStanding() == peerpb.Result_PREPARED {
+			locked = append(locked, s.prepare.Attempt.Share)
+		}
+	}
+	resolve := func(ctx context.Context) { _ = c.resolve(ctx, shares[0].prepare.Attempt, locked, outcome) } // or else leaders do
+	switch {
+	case outcome.Standing == peerpb.Result_ABORTED:
+		resolve(ctx)
+		return c.explain(ctx, cmd, shares, answers, cmp.Or(failures...))
+	case cmd.Backfill:
+		resolve(ctx) // reads of the past wait for no lock
+	default:
+		c.Later(resolve)
+	}
+	return outcome, nil
+}
+
+var aborted = &peerpb.Result{Standing: peerpb.Result_ABORTED}
+
+// Decide returns an attempt's outcome from what each share has answered, or nil
+// if that depends on a missing answer.
+func Decide(answers []*peerpb.Result) *peerpb.Result {
+	outcome := &peerpb.Result{Standing: peerpb.Result_COMMITTED}
+	for _, standing := range []peerpb.Result_Standing{peerpb.Result_COMMITTED, peerpb.Result_ABORTED, peerpb.Result_NONE} {
+		switch i := slices.IndexFunc(answers, func(a *peerpb.Result) bool { return a.GetStanding() == standing }); {
+		case i < 0:
+		case standing == peerpb.Result_COMMITTED:
+			return answers[i]
+		case standing == peerpb.Result_ABORTED:
+			return aborted
+		default:
+			return nil
+		}
+	}
+	for _, a := range answers {
+		outcome.Stamp, outcome.Deleted = max(outcome.Stamp, a.Stamp), outcome.Deleted+a.Deleted
+	}
+	return outcome
+}
+
+// explain returns what an aborted attempt means for its request.
+func (c *Coordinator) explain(ctx context.Context, cmd *peerpb.Command, shares []*share, answers []*peerpb.Result, failure error) (*peerpb.Result, error) {
+	if earlier := answers[0].GetEarlier(); earlier != nil {
+		return earlier, nil
+	}
+	for i, answer := range answers {
+		if answer.GetResume() != nil {
+			return c.Ranges.Write(ctx, inheritRequest(&peerpb.Command{Kind: cmd.Kind, Key: cmd.Key, End: cmd.End, Stepwise: true}, cmd))
+		}
+		if answer.GetError() == nil {
+			continue
+		}
+		// The share may have failed because another copy of this request succeeded.
+		// Only the request's record can tell.
+		refusal := proto.CloneOf(answer.Error)
+		if refusal.Item != 0 {
+			refusal.Item = shares[i].items[refusal.Item-1]
+		}
+		return c.Ranges.Write(ctx, inheritRequest(&peerpb.Command{Kind: peerpb.Command_REFUSE, Key: cmd.Key, Outcome: &peerpb.Result{Error: refusal}}, cmd))
+	}
+	return nil, failure
+}
+
+func inParallel(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(fanOut)
+	for i := 1; i < n; i++ {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	if n > 0 {
+		do(0)
+	}
+	_ = group.Wait() // none fails
+}
