@@ -137,3 +137,24 @@ func onlyValue(resp *clientv3.GetResponse, err error) ([]byte, error) {
 	}
 	return resp.Kvs[0].Value, nil
 }
+
+// transfer takes two requests, which is the least: a failed comparison brings the
+// values for the next try.
+func (s *etcdStore) transfer(ctx context.Context, from, to keyID) error {
+	a, b := from.String(), to.String()
+	read := []clientv3.Op{clientv3.OpGet(a), clientv3.OpGet(b)}
+	resp, err := s.leader.Txn(ctx).Then(read...).Commit()
+	for committed := false; err == nil && !committed; committed = err == nil && resp.Succeeded {
+		x, y := resp.Responses[0].GetResponseRange().Kvs[0], resp.Responses[1].GetResponseRange().Kvs[0]
+		debited, credited, moveErr := move(from, to, x.Value, y.Value)
+		if moveErr != nil {
+			return moveErr
+		}
+		resp, err = s.leader.Txn(ctx).
+			If(clientv3.Compare(clientv3.ModRevision(a), "=", x.ModRevision), clientv3.Compare(clientv3.ModRevision(b), "=", y.ModRevision)).
+			Then(clientv3.OpPut(a, string(debited)), clientv3.OpPut(b, string(credited))).Else(read...).Commit()
+	}
+	return err
+}
+
+func (*etcdStore) split(context.Context, []string) error { return nil }

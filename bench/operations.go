@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/tidemark-kv/tidemark/rpc"
 )
 
 const (
@@ -61,3 +63,13 @@ func insistentPut(ctx context.Context, c *caller) error {
 	put := puts(store.followerPut)
 	return retry(ctx, time.Millisecond, attemptTimeout, func(ctx context.Context) error { return put(ctx, c) })
 }
+
+// visitRanges reads from the leaders of a thousand ranges, so the longest one lasts
+// until all have a leader again.
+func visitRanges(ctx context.Context, c *caller) error {
+	_, err := c.store.(*tidemarkStore).follower.GetMany(ctx, thousand)
+	return err
+}
+
+// idleSecond does nothing, so the CPU time of one is what the servers use in a second.
+func idleSecond(ctx context.Context, _ *caller) error { return rpc.Sleep(ctx, time.Second) }

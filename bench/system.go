@@ -39,6 +39,11 @@ type store interface {
 	followerPut(ctx context.Context, key string, value []byte) error
 	// followerGet reads a follower's own data.
 	followerGet(ctx context.Context, key string) ([]byte, error)
+	// transfer moves one unit between two keys' balances in a serializable transaction,
+	// and retries until that commits.
+	transfer(ctx context.Context, from, to keyID) error
+	// split makes each key the first of a range, where the store has ranges, and waits until they are spread.
+	split(ctx context.Context, keys []string) error
 	io.Closer
 }
 

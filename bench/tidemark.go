@@ -142,3 +142,33 @@ func (s *tidemarkStore) readLocal(ctx context.Context, key string) (client.Item,
 	}
 	return item, err
 }
+
+func (s *tidemarkStore) transfer(ctx context.Context, from, to keyID) error {
+	a, b := from.String(), to.String()
+	_, err := s.leader.Txn(ctx, func(tx *client.Tx) error {
+		items, err := tx.GetMany(ctx, a, b)
+		if err != nil {
+			return err
+		}
+		debited, credited, err := move(from, to, items[a].Value, items[b].Value)
+		return errors.Join(err, tx.Put(a, debited), tx.Put(b, credited))
+	})
+	return err
+}
+
+func (s *tidemarkStore) split(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		if _, err := s.leader.Split(ctx, key); err != nil {
+			return err
+		}
+	}
+	return await(ctx, func(ctx context.Context) error {
+		status, err := s.leader.Status(ctx)
+		for _, n := range status.GetNodes() {
+			if share := (len(keys) + 1) / len(status.Nodes); int(n.Leases) < share || int(n.Leases) > share+1 {
+				return fmt.Errorf("%s leads %d ranges", n.Name, n.Leases)
+			}
+		}
+		return err
+	})
+}

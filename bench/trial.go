@@ -44,6 +44,11 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 	if err := c.preload(ctx); err != nil {
 		return result{}, fmt.Errorf("preloading: %w", err)
 	}
+	if keys := t.workload.splits; len(keys) > 0 {
+		if err := c.stores[0].split(ctx, keys); err != nil {
+			return result{}, fmt.Errorf("splitting: %w", err)
+		}
+	}
 	var aging outcome
 	if first := t.workload.after; first != nil {
 		if err := c.connect(ctx, first.load.callers); err != nil {
@@ -56,6 +61,9 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 		return result{}, err
 	}
 	measured, beside, used, err := t.measure(ctx, c)
+	if err == nil && t.workload.audit != nil {
+		err = t.workload.audit(ctx, c.stores[0])
+	}
 	if err != nil {
 		return result{}, err
 	}

@@ -1,6 +1,9 @@
 package main
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // longDuration lets compactions set in, and gives slow probes enough samples.
 const longDuration = 30 * time.Second
@@ -18,9 +21,15 @@ type workload struct {
 	beside load
 	// killLeader does so as the measurement begins.
 	killLeader bool
+	// splits are the keys at which ranges begin.
+	splits []string
+	// audit checks the data afterwards.
+	audit func(context.Context, store) error
 }
 
 var putRun = workload{name: "put-512", load: load{callers: 512, op: puts(store.put)}, ratio: byRate, duration: longDuration}
+
+var thousand = evenly(preloadedKeys, 1000)
 
 var workloads = []workload{
 	putRun,
@@ -31,10 +40,15 @@ var workloads = []workload{
 	{name: "get-1", load: load{callers: 1, op: gets(store.get)}, ratio: byMedian},
 	{name: "follower-get-512", load: load{callers: 512, op: gets(store.followerGet)}, ratio: byRate},
 	{name: "scan-64", load: load{callers: 64, op: scan}, ratio: byRate},
+	bank{10_000}.workload("bank-64", 1),
+	bank{10_000}.workload("bank-64-16-ranges", 16),
+	bank{10}.workload("bank-hot-64", 1),
 	{name: "load-8", load: load{callers: 8, op: loadNewKeys, weight: batchKeys}, ratio: byRate},
 	{name: "unary-put-512", load: load{callers: 512, op: puts(store.unaryPut)}, ratio: byRate, duration: longDuration},
 	{name: "unary-get-512", load: load{callers: 512, op: gets(store.unaryGet)}, ratio: byRate},
 	{name: "failover", load: load{callers: 1, op: insistentPut}, ratio: byLongest, killLeader: true},
+	{name: "failover-1000-ranges", load: load{callers: 1, op: visitRanges}, killLeader: true, splits: thousand},
+	{name: "idle-1000-ranges", load: load{callers: 1, op: idleSecond}, splits: thousand},
 	{name: "staleness-idle", load: load{callers: 1, op: probeStaleness}, duration: longDuration},
 	{
 		name: "staleness-5000", load: load{callers: 2, op: probeStaleness}, duration: longDuration,

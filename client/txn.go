@@ -15,7 +15,7 @@ import (
 
 const (
 	// After conflictsToReserve, an attempt first reserves what the earlier ones read,
-	// for a few times as long as the last took, and at least for leastReservation.
+	// for twice as long as the last took, and at least for leastReservation.
 	conflictsToReserve = 1
 	leastReservation   = 250 * time.Millisecond
 )
@@ -36,7 +36,8 @@ var errEnded = invalid("the transaction has ended")
 
 // Txn runs a transaction: it calls run, and commits unless that fails. After a conflict
 // it calls run again, until ctx ends, so run must have no other effects. A transaction
-// that has had conflicts goes ahead of younger ones, so none starves.
+// that has had conflicts goes ahead of younger ones, so none starves if run takes
+// less than ten seconds.
 //
 // It takes [Strict], [WithSession] and [RequestID]. If a transaction has committed
 // under that ID, whatever it wrote, Txn returns its result and does not call run.
@@ -75,7 +76,7 @@ func (tx *Tx) Retry() *Tx {
 	}
 	if next.conflicts >= conflictsToReserve && len(next.reserved) > 0 {
 		now, _ := tx.client.router.cluster.time()
-		hold := min(max(4*now.Sub(hlc.Timestamp(tx.state.Timestamp)), leastReservation), kvpb.MaxReservation)
+		hold := min(max(2*now.Sub(hlc.Timestamp(tx.state.Timestamp)), leastReservation), kvpb.MaxReservation)
 		next.state = &kvpb.Transaction{Age: next.state.Age, Token: next.state.Token, Reserve: kvpb.Spans(next.reserved).Coarsen(), ReserveMs: uint32(hold.Milliseconds())}
 		next.reserved = next.state.Reserve
 	}

@@ -1,10 +1,12 @@
 package node_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -152,4 +154,33 @@ func background(t *testing.T, workers int, work func(worker int)) (stop func()) 
 	}
 	t.Cleanup(stop)
 	return stop
+}
+
+// carve makes a key the first of a range, and has a node lead that.
+func carve(t *testing.T, kv *client.Client, key, leader string) {
+	must(kv.Split(deadline(t), key))
+	must(kv.Transfer(deadline(t), key, leader))
+}
+
+// verify compares the replicas of every range of users' keys, and returns how many ranges there are.
+func verify(t *testing.T, kv *client.Client) (ranges int) {
+	t.Helper()
+	for key, more := []byte(nil), true; more; ranges++ {
+		var r *kvpb.VerifyResponse
+		// A replica that is moving, or catching up by snapshot, takes no checksum.
+		nodetest.Eventually(t, "every replica has a checksum", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			var err error
+			r, err = kv.Verify(ctx, &kvpb.VerifyRequest{Key: key})
+			return err == nil && !slices.ContainsFunc(r.Replicas, func(c *kvpb.ReplicaChecksum) bool { return c.Problem != "" })
+		})
+		for _, c := range r.Replicas {
+			if !bytes.Equal(c.Checksum, r.Replicas[0].Checksum) {
+				t.Fatalf("replicas differ: %v", r)
+			}
+		}
+		key, more = r.Span.End, len(r.Span.End) > 0
+	}
+	return ranges
 }

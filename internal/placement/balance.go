@@ -92,11 +92,22 @@ func Balance(ranges []*peerpb.RangeInfo, nodes Nodes, want int) (orders []Order)
 		return i >= 0
 	}
 	has := func(r *peerpb.RangeInfo, node uint64) bool { return replica.ReplicaOn(r.Range, node) != 0 }
-	for n := 0; n < maxTransfers && leases.shift(func(from, to uint64) bool {
-		return give(&peerpb.RangeRequest{Transfer: &peerpb.Transfer{Node: to}}, func(r *peerpb.RangeInfo) bool {
-			return r.Leader == from && !r.Pinned && has(r, to)
-		})
-	}); n++ {
+	canPass := func(from, to uint64) func(*peerpb.RangeInfo) bool {
+		return func(r *peerpb.RangeInfo) bool { return r.Leader == from && from != to && !r.Pinned && has(r, to) }
+	}
+	pass := func(from, to uint64) bool {
+		return give(&peerpb.RangeRequest{Transfer: &peerpb.Transfer{Node: to}}, canPass(from, to))
+	}
+	// Two nodes may share no range, and a third some with each.
+	passOn := func(from, to uint64) bool {
+		for via := range leases {
+			if slices.ContainsFunc(free, canPass(from, via)) && pass(via, to) {
+				return pass(from, via)
+			}
+		}
+		return false
+	}
+	for len(orders) < maxTransfers && (leases.shift(pass) || leases.shift(passOn)) {
 	}
 	// A leader's own replica stays, since the move would end with its lease.
 	for ; moving < maxMoves && replicas.shift(func(from, to uint64) bool {

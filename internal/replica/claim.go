@@ -73,12 +73,12 @@ func (t *tenure) inWay(cmd *peerpb.Command, age uint64) *claim {
 	})
 }
 
-// unclaim gives up a claim, if it is still held.
-func (r *Replica) unclaim(c *claim) {
+// unclaim gives up claims, if they are still held.
+func (r *Replica) unclaim(match func(*claim) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.tenure != nil {
-		r.tenure.release(func(other *claim) bool { return other == c })
+		r.tenure.release(match)
 	}
 }
 
@@ -86,6 +86,7 @@ func (r *Replica) unclaim(c *claim) {
 // for the time that the read names.
 func (r *Replica) reserve(ctx context.Context, read *peerpb.Read) error {
 	var own *claim
+	giveUp := func() { r.unclaim(func(c *claim) bool { return c == own }) }
 	for {
 		r.mu.Lock()
 		var next *claim
@@ -97,14 +98,14 @@ func (r *Replica) reserve(ctx context.Context, read *peerpb.Read) error {
 			next = t.ahead(own.age, func(c *claim) bool { return c.reserved && c.keys.Overlaps(own.keys) })
 		}
 		if r.mu.Unlock(); err == nil && next == nil {
-			time.AfterFunc(min(time.Duration(read.ReserveMs)*time.Millisecond, kvpb.MaxReservation), func() { r.unclaim(own) })
+			time.AfterFunc(min(time.Duration(read.ReserveMs)*time.Millisecond, kvpb.MaxReservation), giveUp)
 			return nil
 		}
 		if err == nil {
 			err = r.waitFor(ctx, next.gone)
 		}
 		if err != nil {
-			r.unclaim(own)
+			giveUp()
 			return err
 		}
 	}

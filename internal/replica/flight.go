@@ -110,6 +110,13 @@ func (f *flight) abandon(rangeID uint64) {
 	*f = flight{}
 }
 
+// prepares reports whether any command in flight may take locks.
+func (f *flight) prepares() bool {
+	return slices.ContainsFunc(f.batches, func(b *batch) bool {
+		return slices.ContainsFunc(b.commands, func(cmd *peerpb.Command) bool { return cmd.Kind == peerpb.Command_PREPARE })
+	})
+}
+
 // oldest returns the lowest stamp in flight, or hlc.Max.
 func (f *flight) oldest() hlc.Timestamp {
 	if len(f.batches) == 0 {

@@ -464,3 +464,39 @@ func TestOnlyCurrentVotersCountTowardsALease(t *testing.T) {
 		t.Error("both voters together have no lease")
 	}
 }
+
+func TestALearnerMakesNoMajority(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.lead()
+		s.check(s.r.ProposeChange(s.r.Descriptor(), AddLearner, 4))
+		synctest.Wait()
+		s.commit(3)
+		_, done := s.put(s.Context(), "k")
+		s.deliver(s.r.Descriptor().Learners[0], raftpb.MsgAppResp, 2, &raftpb.Message{Index: new(uint64(4))})
+		if len(done) > 0 {
+			s.Fatal("a write that only a learner holds was answered")
+		}
+		s.commit(4)
+		s.check(<-done)
+	})
+}
+
+func TestASplitInFlightHoldsBackTheKeysThatItGivesAway(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.lead()
+		go func() {
+			_, _ = s.r.Write(s.Context(), &peerpb.Command{Kind: peerpb.Command_SPLIT, Key: []byte("m"), NewRange: 9})
+		}()
+		synctest.Wait()
+		if _, err := s.get("z"); !errors.Is(err, ErrWouldWait) || !s.serves() {
+			s.Fatalf("a read of the right half got %v, and the left is served: %v", err, s.serves())
+		}
+		s.commit(3)
+		if _, err := s.get("z"); kvpb.AsError(err).GetCode() != kvpb.Error_UNAVAILABLE {
+			s.Fatalf("after the split it got %v", err)
+		}
+		if child := s.store.Replica(9); child.Closed(nil) < s.r.Closed(nil) {
+			s.Fatalf("the new range is closed at %v, and its parent at %v", child.Closed(nil), s.r.Closed(nil))
+		}
+	})
+}

@@ -23,10 +23,11 @@ const (
 
 // write is a command on its way into a batch.
 type write struct {
-	cmd   *peerpb.Command
-	size  int
-	age   uint64
-	claim *claim // once a lock has blocked it
+	cmd      *peerpb.Command
+	size     int
+	age      uint64
+	claim    *claim // once a lock has blocked it
+	reserved bool   // its transaction may hold reservations here
 
 	batch *batch
 	index int
@@ -48,8 +49,8 @@ func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Resul
 		}
 	}
 	defer func() {
-		if w.claim != nil {
-			r.unclaim(w.claim)
+		if w.claim != nil || w.reserved {
+			r.unclaim(func(c *claim) bool { return c == w.claim || w.reserved && c.reserved && c.age == cmd.Age })
 		}
 	}()
 	for {
@@ -136,9 +137,11 @@ func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 	} else if c != nil {
 		return c.gone, nil
 	}
-	// Whoever is next finds this write in flight.
-	if len(t.claims) > 0 && cmd.Age != 0 && !cmd.Yield {
+	// If no lock can block it, the next in line need only find it in flight.
+	w.reserved = len(t.claims) > 0 && cmd.Age != 0 && !cmd.Yield
+	if w.reserved && cmd.Kind == peerpb.Command_COMMIT && len(r.Locks()) == 0 && !t.flight.prepares() {
 		t.unreserve(cmd.Age)
+		w.reserved = false
 	}
 	if cmd.At <= uint64(now) {
 		r.place(w, now)

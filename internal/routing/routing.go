@@ -143,7 +143,8 @@ func (r *Router) lookUp(ctx context.Context, place state.Place) *peerpb.RangeInf
 		return info
 	}
 	found := r.survey(ctx, &peerpb.Survey{Space: uint32(place.Space), Key: place.Key, Before: place.Before})
-	if len(found) == 0 {
+	// A range may have split while it was being described.
+	if found = slices.DeleteFunc(found, func(info *peerpb.RangeInfo) bool { return !place.In(info.Range) }); len(found) == 0 {
 		return nil
 	}
 	// A range's generation is above that which its parent had before the split.

@@ -22,6 +22,7 @@ func (m *Machine) standing(cmd *peerpb.Command) (*peerpb.Result, error) {
 	a := cmd.Attempt
 	if a.Deadline < m.state.Forgotten {
 		unknown := kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "the commit's deadline, %v, has passed, so its outcome is no longer kept", hlc.Timestamp(a.Deadline))
+		unknown.Recorded = true // asking again would not help
 		return failed(cmd, unknown), nil
 	}
 	if l := m.locks.Of(a.Id); l != nil && !l.ended {
@@ -138,6 +139,8 @@ func (m *Machine) finish(prepare, resolve *peerpb.Command) error {
 		// The client has had its answer, and may have used the lane again.
 		if lane.KeepUntil < resolve.Stamp || lane.Sequence < prepare.Sequence {
 			m.records.keep(lane, prepare, &peerpb.Result{Stamp: outcome.Stamp, Deleted: outcome.Deleted})
+		} else {
+			m.records.guard(lane, prepare)
 		}
 	}
 	return m.writeAll(l, prepare.Versions, prepare.Backfill)

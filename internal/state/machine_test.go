@@ -272,3 +272,23 @@ func TestPagesCrossRangesInBothDirections(t *testing.T) {
 		}
 	}
 }
+
+func TestALaneThatHasMovedOnStillGuardsAShareThatResolvesLater(t *testing.T) {
+	m := newMachine(t)
+	at := func(d time.Duration) uint64 { return uint64(epoch.Add(d)) }
+	prepare := func(id string, when time.Duration) *peerpb.Command {
+		return &peerpb.Command{
+			Kind: peerpb.Command_PREPARE, Stamp: at(when), Key: []byte("a"), Versions: []*kvpb.Version{{Key: []byte("a")}},
+			Attempt: &peerpb.Attempt{Id: []byte(id), Deadline: at(time.Hour), Share: kvpb.Point([]byte("a"))},
+			Record:  []byte("c"), Sequence: 1, Deadline: at(time.Hour),
+		}
+	}
+	first := prepare("first", 0)
+	apply(m, first, increment(time.Second, "c", 2, time.Minute))
+	apply(m, &peerpb.Command{
+		Kind: peerpb.Command_RESOLVE, Stamp: at(2 * time.Second), Attempt: first.Attempt, Outcome: &peerpb.Result{Standing: peerpb.Result_COMMITTED, Stamp: first.Stamp},
+	})
+	if late := apply(m, prepare("late copy", 2*time.Minute))[0]; late.Standing != peerpb.Result_ABORTED {
+		t.Errorf("a late copy got %v", late)
+	}
+}

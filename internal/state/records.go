@@ -94,12 +94,17 @@ func earlierResult(lane *peerpb.Lane, cmd *peerpb.Command) *peerpb.Result {
 // keep stores a result in the lane that [records.lane] gave for the command.
 func (rs *records) keep(lane *peerpb.Lane, cmd *peerpb.Command, result *peerpb.Result) {
 	lane.Sequence, lane.Fingerprint, lane.Result = cmd.Sequence, nil, result
-	// The lane also stands guard for its earlier writes, until their deadlines.
-	lane.KeepUntil = max(lane.KeepUntil, cmd.Deadline)
 	if len(cmd.Fingerprint) > 0 {
 		lane.Fingerprint = bytes.Clone(cmd.Fingerprint)
 		lane.KeepUntil = max(lane.KeepUntil, uint64(hlc.Timestamp(cmd.Stamp).Add(namedLifetime)))
 	}
+	rs.guard(lane, cmd)
+}
+
+// guard has a lane refuse copies of a command until its deadline, also once the
+// lane has moved on.
+func (rs *records) guard(lane *peerpb.Lane, cmd *peerpb.Command) {
+	lane.KeepUntil = max(lane.KeepUntil, cmd.Deadline)
 	if r := rs.cache[string(cmd.Record)]; !r.dirty {
 		r.dirty = true
 		rs.dirty = append(rs.dirty, r)

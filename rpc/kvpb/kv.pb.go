@@ -643,7 +643,7 @@ type Transaction struct {
 	Abridged bool `protobuf:"varint,8,opt,name=abridged,proto3" json:"abridged,omitempty"`
 	// For an attempt that follows conflicts: before the snapshot is taken, younger
 	// writers of these spans are made to wait, until Commit or for reserve_ms (at
-	// most 2,000). A Commit with no writes only lets them go on.
+	// most 10,000). A Commit with no writes only lets them go on.
 	Reserve       []*Span `protobuf:"bytes,9,rep,name=reserve,proto3" json:"reserve,omitempty"`
 	ReserveMs     uint32  `protobuf:"varint,10,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -24,7 +24,7 @@ const (
 	// MaxTransactionTime is how long after its snapshot a transaction may commit.
 	MaxTransactionTime = 5 * time.Minute
 	// MaxReservation is how long a transaction may make others wait for it.
-	MaxReservation = 2 * time.Second
+	MaxReservation = 10 * time.Second
 	// ClientIDBytes and Lanes give the shape of a Ticket.
 	ClientIDBytes = 16
 	Lanes         = 32
