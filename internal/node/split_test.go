@@ -208,3 +208,19 @@ func TestSnapshotsAreThrottled(t *testing.T) {
 		t.Errorf("three seconds' worth took %v", took)
 	}
 }
+
+func TestAVoterThatSkippedASplitCanStillElectTheNewRangesLeader(t *testing.T) {
+	t.Parallel()
+	ctx, c := deadline(t), nodetest.Start(t, 3, func(_ int, cfg *node.Config) { cfg.LogBytes = 256 << 10 })
+	kv := through(t, c, 0)
+	c.Stop(2)
+	must(kv.Put(ctx, "z", []byte("kept")))
+	must(kv.Split(ctx, "m"))
+	for range 3 {
+		load(t, kv, "a", 3000, 1000)
+	}
+	c.Stop(1)
+	c.Restart(0)
+	c.Restart(2)
+	wantValue(t, kv, "z", "kept")
+}

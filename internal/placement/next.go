@@ -28,6 +28,8 @@ type Nodes map[uint64]Standing
 
 func (n Nodes) stays(node uint64) bool { return n[node] != Dead && n[node] != Leaving }
 
+func (n Nodes) staying() int { return count(slices.Collect(maps.Keys(n)), n.stays) }
+
 // Step is a change to one node's replica, or the handing over of the lease to it.
 // Its Node is 0 if there is nothing to do now.
 type Step struct {
@@ -96,7 +98,7 @@ func grow(rg Range, replicas []replica.Follower, nodes Nodes, missing int) Step 
 }
 
 func shrink(rg Range, replicas []replica.Follower, nodes Nodes, staying int) Step {
-	possible := min(rg.Want, count(slices.Collect(maps.Keys(nodes)), nodes.stays))
+	possible := min(rg.Want, nodes.staying())
 	lagging := slices.DeleteFunc(slices.Clone(replicas), func(r replica.Follower) bool { return r.CaughtUp })
 	for _, r := range slices.Concat(lagging, replicas) { // so that of two, the one that lags goes
 		var spare bool

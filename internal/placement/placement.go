@@ -54,7 +54,7 @@ func Adjust(ctx context.Context, store *replica.Store, nodes Nodes, want int, lo
 
 // content reports whether a range needs no repair.
 func (n Nodes) content(d *peerpb.Descriptor, want int) bool {
-	return len(d.Learners) == 0 && len(d.Voters) == min(want, len(n)) &&
+	return len(d.Learners) == 0 && (len(d.Voters) == want || len(d.Voters) == min(want, n.staying())) &&
 		!slices.ContainsFunc(d.Voters, func(id uint64) bool { return !n.stays(replica.NodeOf(id)) })
 }
 

@@ -27,7 +27,6 @@ func (s *Store) Discard(ctx context.Context, surveyed *peerpb.RangeInfo) error {
 	r.endTenure()
 	r.mu.Unlock()
 	r.tenancy.Add(1) // odd for good
-	s.discarded[r.rangeID] = r.id
 	s.list(r, false)
 	if err := s.erase(r.Descriptor()); err != nil {
 		s.stop(fmt.Errorf("deleting range %d: %w", r.rangeID, err))
@@ -35,6 +34,13 @@ func (s *Store) Discard(ctx context.Context, surveyed *peerpb.RangeInfo) error {
 	}
 	r.log.Info("deleted a replica that was removed")
 	return nil
+}
+
+// lived reports whether a replica has run on this node, which its log remembers. Once
+// deleted it must not come back, as its log may have been truncated.
+func (s *Store) lived(rangeID, raftID uint64) bool {
+	last, _ := s.log.Group(groupOf(rangeID, raftID)).LastIndex() // it never fails
+	return last > state.FirstIndex
 }
 
 // erase deletes a range's state and data together, and durably: its log may be

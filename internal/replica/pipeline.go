@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -46,7 +47,7 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 		return nil, nil
 	}
 	// Writes that arrive during a sync gather into one entry.
-	if r.tenure != nil && r.appending == 0 {
+	if t := r.tenure; t != nil && r.appending == 0 && (t.flight.proposed == 0 || r.commit >= t.lastProposed) {
 		if err := r.propose(); err != nil {
 			return nil, err
 		}
@@ -58,11 +59,19 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 		switch m.GetTo() {
 		case raft.LocalAppendThread:
 			r.appending++
+			if n := len(m.Entries); n > 0 && r.tenure != nil {
+				r.tenure.lastProposed = m.Entries[n-1].GetIndex()
+			}
 			r.store.appends.Offer(task{r, m}, 0)
 		case raft.LocalApplyThread:
 			r.applying++
 			r.store.applies.Offer(task{r, m}, 0)
 		default:
+			if m.GetType() == raftpb.MsgApp {
+				outgoing = slices.DeleteFunc(outgoing, func(o *raftpb.Message) bool {
+					return o.GetType() == raftpb.MsgApp && len(o.Entries) == 0 && o.GetTo() == m.GetTo()
+				})
+			}
 			outgoing = append(outgoing, m)
 		}
 	}

@@ -19,6 +19,10 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 		if r := s.Replica(m.RangeId); r != nil {
 			r.wantBeat()
 		}
+	case m.WantSnapshot != 0:
+		if r := s.Replica(m.RangeId); r != nil {
+			r.seed(m.WantSnapshot)
+		}
 	case m.Beat != nil:
 		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load()}
 		for _, b := range m.Beat.Ranges {
@@ -75,6 +79,9 @@ func (s *Store) answerAsEmpty(rangeID uint64, m *raftpb.Message) {
 		answer.Type = raftpb.MsgHeartbeatResp.Enum()
 	case raftpb.MsgApp:
 		answer.Type, answer.Index, answer.Reject = raftpb.MsgAppResp.Enum(), m.Index, new(true)
+	case raftpb.MsgPreVote:
+		s.Transport.Send(NodeOf(m.GetFrom()), &peerpb.RaftMessage{RangeId: rangeID, WantSnapshot: m.GetTo()})
+		return
 	default:
 		return
 	}

@@ -58,6 +58,7 @@ type Replica struct {
 	youngUntil time.Duration
 	heir       bool // this node led its parent then
 	checksum   *checksum
+	seeding    bool // it is sending a snapshot without leading
 
 	scheduled bool
 	appending int           // tasks with the log writer

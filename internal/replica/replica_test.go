@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/raftlog"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
@@ -497,6 +499,22 @@ func TestASplitInFlightHoldsBackTheKeysThatItGivesAway(t *testing.T) {
 		}
 		if child := s.store.Replica(9); child.Closed(nil) < s.r.Closed(nil) {
 			s.Fatalf("the new range is closed at %v, and its parent at %v", child.Closed(nil), s.r.Closed(nil))
+		}
+	})
+}
+
+func TestARangeWithoutAMajorityDoesNotPinTheLog(t *testing.T) {
+	play(t, 0, func(s *script) {
+		s.lead()
+		s.put(s.Context(), "stuck")
+		for i := range uint64(2 * catchUpFactor) { // as the node's other ranges would
+			s.check(s.store.log.Append([]raftlog.Update{{Group: 7, Entries: []*raftpb.Entry{{Index: new(i + 1), Term: new(uint64(1)), Data: make([]byte, s.store.LogBytes)}}}}))
+		}
+		time.Sleep(2 * truncateInterval)
+		synctest.Wait()
+		entries, err := s.store.log.Group(s.r.group).Entries(3, 4, 1<<20)
+		if size := s.store.log.Size(); size > catchUpFactor*s.store.LogBytes || err != nil || !bytes.Contains(entries[0].Data, []byte("stuck")) {
+			s.Fatalf("the log has %d bytes, and its entry is %v, %v", size, entries, err)
 		}
 	})
 }

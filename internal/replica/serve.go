@@ -16,7 +16,8 @@ import (
 func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) *peerpb.RangeResponse {
 	resp := new(peerpb.RangeResponse)
 	var err error
-	switch r := s.Replica(req.RangeId); {
+	r := s.Replica(req.RangeId)
+	switch {
 	case req.Survey != nil:
 		resp.Ranges = s.survey(req.Survey)
 	case req.RangeId == 0 && req.AwaitClosed == nil:
@@ -39,7 +40,9 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 	default:
 		resp.Checksum, err = r.Checksum(ctx, req.ChecksumAt)
 	}
-	resp.Error = kvpb.AsError(err)
+	if resp.Error = kvpb.AsError(err); r != nil && r.Descriptor().Generation > req.Generation {
+		resp.Range = r.Descriptor()
+	}
 	return resp
 }
 

@@ -33,9 +33,7 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 	if st.GetRange() == nil || chunk.Replica == 0 || ReplicaOn(st.Range, s.Node) != chunk.Replica {
 		return fmt.Errorf("the snapshot is not for a replica on node %d", s.Node)
 	}
-	s.installing.Lock()
-	_, err = s.roomFor(st.Range)
-	if s.installing.Unlock(); err != nil {
+	if _, err := s.roomFor(st.Range); err != nil {
 		return err
 	}
 	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range)}
@@ -113,7 +111,7 @@ func (s *Store) roomFor(d *peerpb.Descriptor) (*Replica, error) {
 	s.changing.Lock() // so that no split is half done
 	defer s.changing.Unlock()
 	r := s.Replica(d.Id)
-	if id := ReplicaOn(d, s.Node); r != nil && r.id != id || id <= s.discarded[d.Id] {
+	if id := ReplicaOn(d, s.Node); r != nil && r.id != id || r == nil && s.lived(d.Id, id) {
 		return nil, fmt.Errorf("node %d holds another replica of range %d, or has deleted that one", s.Node, d.Id)
 	}
 	if i := slices.IndexFunc(s.Replicas(), func(o *Replica) bool { return state.Overlap(o.Descriptor(), d) }); r == nil && i >= 0 {

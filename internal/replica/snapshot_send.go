@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -17,6 +18,24 @@ const (
 	// snapshotPause follows a failure, since Raft would try again at once.
 	snapshotPause = 500 * time.Millisecond
 )
+
+// seed sends a snapshot to a voter that has none of the range, because it got the
+// parent's state from after the split. The range may have no leader without its vote.
+// Committed state is safe to take from any replica.
+func (r *Replica) seed(to uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.seeding || r.store.ctx.Err() != nil || r.pauses > 0 || r.Leader() != 0 || r.store.Source.Boot() < r.youngUntil || !slices.Contains(r.Descriptor().Voters, to) {
+		return
+	}
+	r.seeding = true
+	r.store.jobs.Go(func() {
+		r.sendSnapshot(to)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.seeding = false
+	})
+}
 
 // sendSnapshot streams the range to a follower that the log cannot help.
 func (r *Replica) sendSnapshot(to uint64) {

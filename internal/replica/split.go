@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
@@ -23,13 +22,14 @@ func (r *Replica) bear(st *peerpb.RangeState) error {
 	id := s.ownID(st.Range)
 	r.awaitDurable()
 	// An old snapshot of the parent can replay a split whose other half has come and gone.
-	if last, _ := s.log.Group(groupOf(st.Range.Id, id)).LastIndex(); id == 0 || last > state.FirstIndex {
+	if id == 0 || s.lived(st.Range.Id, id) {
 		r.tenancy.Add(1)
 		defer r.tenancy.Add(1)
+		err := s.erase(st.Range) // while the parent's bounds still keep snapshots out
 		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.publish(r.machine.State())
-		r.mu.Unlock()
-		return s.erase(st.Range)
+		return err
 	}
 	child, err := newReplica(s, st, 1)
 	if err != nil {
@@ -38,7 +38,8 @@ func (r *Replica) bear(st *peerpb.RangeState) error {
 	child.durable.Store(0)
 	s.list(child, true)
 	r.tenancy.Add(2)
-	heir := r.Leader() == s.Node
+	leader := r.Leader()
+	heir := leader == s.Node
 	s.flushes.Offer(func() {
 		child.mu.Lock()
 		child.durable.CompareAndSwap(0, st.Range.Generation)
@@ -49,6 +50,9 @@ func (r *Replica) bear(st *peerpb.RangeState) error {
 		child.mu.Unlock()
 		child.resume()
 		child.wantBeat()
+		if !heir { // or a node that is behind on a series of splits would never catch up
+			s.Transport.Send(leader, &peerpb.RaftMessage{RangeId: child.rangeID, WantBeat: true})
+		}
 	}, 0)
 	return nil
 }

@@ -80,10 +80,9 @@ type Store struct {
 	draining atomic.Bool
 
 	throttle   *rate.Limiter
-	sending    chan struct{}     // a slot for each snapshot that is being sent
-	installing sync.Mutex        // held to install a snapshot, or to remove a replica
-	discarded  map[uint64]uint64 // under it: each range's last deleted replica, which no late snapshot may revive
-	changing   sync.Mutex        // held to replace replicas
+	sending    chan struct{} // a slot for each snapshot that is being sent
+	installing sync.Mutex    // held to install a snapshot, or to remove a replica
+	changing   sync.Mutex    // held to replace replicas
 	replicas   atomic.Pointer[replicaSet]
 }
 
@@ -97,16 +96,15 @@ type replicaSet struct {
 // Open opens or creates a store. It does nothing until Run.
 func Open(cfg Config) (_ *Store, err error) {
 	s := &Store{
-		Config:    cfg,
-		options:   mvcc.Options(cfg.CacheBytes / 2),
-		ready:     rpc.NewOutbox[*Replica](math.MaxInt),
-		appends:   rpc.NewOutbox[task](math.MaxInt),
-		applies:   rpc.NewOutbox[task](math.MaxInt),
-		flushes:   rpc.NewOutbox[func()](math.MaxInt),
-		throttle:  rate.NewLimiter(rate.Limit(cfg.SnapshotRate), chunkBytes),
-		discarded: map[uint64]uint64{},
-		beatNow:   make(chan struct{}, 1),
-		sending:   make(chan struct{}, 2),
+		Config:   cfg,
+		options:  mvcc.Options(cfg.CacheBytes / 2),
+		ready:    rpc.NewOutbox[*Replica](math.MaxInt),
+		appends:  rpc.NewOutbox[task](math.MaxInt),
+		applies:  rpc.NewOutbox[task](math.MaxInt),
+		flushes:  rpc.NewOutbox[func()](math.MaxInt),
+		throttle: rate.NewLimiter(rate.Limit(cfg.SnapshotRate), chunkBytes),
+		beatNow:  make(chan struct{}, 1),
+		sending:  make(chan struct{}, 2),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.replicas.Store(&replicaSet{byID: map[uint64]*Replica{}})
@@ -132,7 +130,10 @@ func Open(cfg Config) (_ *Store, err error) {
 func (s *Store) load() error {
 	states, err := state.Load(s.db, false)
 	for _, st := range states {
-		if s.ownID(st.Range) == 0 { // the range has changed again since it was removed
+		// The range has changed again since this replica was removed, or a crash cut
+		// short the erasing of one that a replayed split had made.
+		id := s.ownID(st.Range)
+		if first, _ := s.log.Group(groupOf(st.Range.Id, id)).FirstIndex(); id == 0 || st.Index == state.FirstIndex && first > state.FirstIndex+1 {
 			err = errors.Join(err, s.erase(st.Range))
 		} else {
 			err = errors.Join(err, s.add(st))

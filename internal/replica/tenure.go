@@ -47,10 +47,11 @@ type tenure struct {
 	handover  time.Duration
 	successor uint64
 
-	flight    flight
-	held      []*write // timed ahead of the clock, earliest first
-	heldBytes int
-	claims    []*claim
+	flight       flight
+	lastProposed uint64
+	held         []*write // timed ahead of the clock, earliest first
+	heldBytes    int
+	claims       []*claim
 
 	ticked time.Duration
 	heard  map[uint64]time.Duration // each follower's last Raft message

@@ -3,7 +3,10 @@ package replica
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
+
+	"github.com/tidemark-kv/tidemark/internal/raftlog"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
@@ -54,7 +57,9 @@ func (s *Store) dropSegment() (bool, error) {
 	patient := s.log.Size() < catchUpFactor*s.LogBytes
 	// What belongs to no replica was left by one that has been removed.
 	for _, r := range s.Replicas() {
-		if r.needs(through[r.group], patient) {
+		if needed := r.needs(through[r.group], patient); needed && !patient {
+			return r.carryOver()
+		} else if needed {
 			return false, nil
 		}
 	}
@@ -72,6 +77,28 @@ func (s *Store) dropSegment() (bool, error) {
 		}
 	}
 	return true, s.log.DropOldest()
+}
+
+// carryOver writes entries that cannot commit again at the end of the log, so that a
+// range without a majority does not pin it for all. It reports whether it did.
+func (r *Replica) carryOver() (bool, error) {
+	defer r.resume()
+	if r.pause(r.store.ctx) != nil {
+		return false, nil
+	}
+	r.mu.Lock()
+	status := r.raft.BasicStatus()
+	r.mu.Unlock()
+	log := r.store.log.Group(r.group)
+	last, _ := log.LastIndex() // it never fails
+	if status.Applied < status.GetCommit() || status.Applied >= last {
+		return false, nil // it is only slow
+	}
+	entries, err := log.Entries(status.Applied+1, last+1, math.MaxUint64)
+	if err == nil {
+		err = r.store.log.Append([]raftlog.Update{{Group: r.group, Entries: entries}})
+	}
+	return true, err
 }
 
 // needs reports whether the replica or, if patient, a follower still needs an entry.

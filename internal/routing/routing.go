@@ -4,6 +4,7 @@
 package routing
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -66,7 +67,7 @@ func (r *Router) Send(ctx context.Context, place state.Place, req *peerpb.RangeR
 	if err != nil {
 		return nil, target, err
 	}
-	req.RangeId = target.Range.Id
+	req.RangeId, req.Generation = target.Range.Id, target.Range.Generation
 	var resp *peerpb.RangeResponse
 	if target.Leader == r.Peers.ID || reach == Here {
 		resp = r.Store.Serve(ctx, req, wait)
@@ -76,8 +77,13 @@ func (r *Router) Send(ctx context.Context, place state.Place, req *peerpb.RangeR
 	if err == nil && resp == nil {
 		return nil, target, replica.ErrWouldWait
 	}
-	if err = cmp.Or(err, resp.GetError().Err()); outdated(target, req, resp, err) {
+	err = cmp.Or(err, resp.GetError().Err())
+	split := resp.GetRange() != nil && !bytes.Equal(resp.Range.End, target.Range.End)
+	if split || err != nil && kvpb.AsError(err).Retryable() {
 		r.replace(target.Range)
+	}
+	if split && wait {
+		r.lookUp(ctx, place) // this node's own replica may be far behind
 	}
 	return resp, target, err
 }
@@ -92,26 +98,15 @@ func (r *Router) Call(ctx context.Context, node uint64, req *peerpb.RangeRequest
 	return resp, cmp.Or(err, resp.GetError().Err())
 }
 
-// outdated reports whether an answer casts doubt on where its request was sent.
-func outdated(t Target, req *peerpb.RangeRequest, resp *peerpb.RangeResponse, err error) bool {
-	if err != nil {
-		return kvpb.AsError(err).Retryable()
-	}
-	if resp.Page.GetPartial() {
-		return t.Range.Span().Covers(req.Read.Span())
-	}
-	return resp.Result.GetMisplaced() || resp.Result.GetError().GetCode() == kvpb.Error_UNAVAILABLE
-}
-
 // Locate returns the range that is thought to hold a place, and its leader.
 func (r *Router) Locate(ctx context.Context, place state.Place, wait bool) (Target, error) {
+	info := r.cached(place)
 	// A replica that knows of no leader may have been removed.
 	if local := r.Store.Holding(place); local != nil {
-		if t := (Target{local.Descriptor(), local.Leader()}); t.Leader != 0 && place.In(t.Range) {
+		if t := (Target{local.Descriptor(), local.Leader()}); t.Leader != 0 && place.In(t.Range) && t.Range.Generation >= info.GetRange().GetGeneration() {
 			return t, nil
 		}
 	}
-	info := r.cached(place)
 	if info == nil && !wait {
 		return Target{}, replica.ErrWouldWait
 	}

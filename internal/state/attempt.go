@@ -2,6 +2,8 @@ package state
 
 import (
 	"errors"
+	"hash/maphash"
+	"maps"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -28,6 +30,12 @@ func (m *Machine) standing(cmd *peerpb.Command) (*peerpb.Result, error) {
 	if l := m.locks.Of(a.Id); l != nil && !l.ended {
 		return l.result, nil
 	}
+	if _, known := m.attempts[maphash.Bytes(seed, a.Id)]; !known {
+		return nil, nil
+	}
+	if err := m.index(); err != nil {
+		return nil, err
+	}
 	var record peerpb.AttemptRecord
 	_, err := load(m.batch, attemptKey(m.state.Range.Id, a.Deadline, a.Id), &record)
 	return record.Result, err
@@ -35,7 +43,13 @@ func (m *Machine) standing(cmd *peerpb.Command) (*peerpb.Result, error) {
 
 func (m *Machine) remember(a *peerpb.Attempt, record *peerpb.AttemptRecord) (*peerpb.Result, error) {
 	m.state.Remembered = max(m.state.Remembered, a.Deadline)
+	m.note(a.Id, a.Deadline)
 	return record.Result, store(m.batch, attemptKey(m.state.Range.Id, a.Deadline, a.Id), record)
+}
+
+func (m *Machine) note(id []byte, deadline uint64) {
+	h := maphash.Bytes(seed, id)
+	m.attempts[h] = max(m.attempts[h], deadline)
 }
 
 func (m *Machine) abort(cmd *peerpb.Command, why *peerpb.Result) (*peerpb.Result, error) {
@@ -75,12 +89,9 @@ func (m *Machine) prepare(cmd *peerpb.Command) (*peerpb.Result, error) {
 	}
 
 	result := &peerpb.Result{Stamp: cmd.Stamp, Standing: peerpb.Result_PREPARED, Others: cmd.Attempt.Others}
-	data, err := m.data()
-	if err == nil {
-		cmd.Versions, err = m.check(data, cmd)
-	}
-	if err == nil && cmd.Clear != nil {
-		result.Deleted, result.Resume, err = m.deleteSpan(data, cmd.Clear.Start, cmd.Clear.End, nil)
+	var err error
+	if cmd.Versions, err = m.check(cmd); err == nil && cmd.Clear != nil {
+		result.Deleted, result.Resume, err = m.deleteSpan(cmd.Clear.Start, cmd.Clear.End, nil)
 	}
 	if refusal, ok := errors.AsType[*kvpb.Error](err); ok || result.Resume != nil {
 		return m.abort(cmd, &peerpb.Result{Error: refusal, Resume: result.Resume})
@@ -123,11 +134,7 @@ func (m *Machine) finish(prepare, resolve *peerpb.Command) error {
 	l := landing{at: outcome.Stamp, local: prepare.Stamp}
 	m.state.Resolved = max(m.state.Resolved, l.at)
 	if span := prepare.Clear; span != nil {
-		data, err := m.data()
-		if err == nil {
-			_, _, err = m.deleteSpan(data, span.Start, span.End, &l)
-		}
-		if err != nil {
+		if _, _, err := m.deleteSpan(span.Start, span.End, &l); err != nil {
 			return err
 		}
 	}
@@ -154,5 +161,6 @@ func (m *Machine) forget(below uint64) error {
 	}
 	id, from := m.state.Range.Id, m.state.Forgotten
 	m.state.Forgotten = below
+	maps.DeleteFunc(m.attempts, func(_, deadline uint64) bool { return deadline < below })
 	return m.batch.DeleteRange(attemptKey(id, from, nil), attemptKey(id, below, nil), nil)
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -18,34 +19,22 @@ import (
 // Retention is how far back a backfill may write.
 const Retention = 24 * time.Hour
 
-// readsFirst reports whether a command looks at the data before it writes.
-func readsFirst(cmd *peerpb.Command) bool {
-	blind := cmd.Kind == peerpb.Command_PUT || cmd.Kind == peerpb.Command_COMMIT
-	return !blind || cmd.IfAbsent || cmd.IfVersion != 0 || cmd.At != 0 || cmd.Backfill || len(cmd.Reads)+len(cmd.Conditions) > 0
-}
-
 // evaluate runs a command. A *kvpb.Error is the command's refusal, and comes
 // before any write; any other error is the engine's.
 func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err error) {
-	var data *mvcc.Reader
-	if readsFirst(cmd) {
-		if data, err = m.data(); err != nil {
-			return nil, err
-		}
-	}
 	result = &peerpb.Result{Stamp: cmd.Stamp}
 	switch cmd.Kind {
 	case peerpb.Command_PUT:
-		err = m.put(data, cmd)
+		err = m.put(cmd)
 	case peerpb.Command_DELETE:
-		result.Deleted, err = m.delete(data, cmd)
+		result.Deleted, err = m.delete(cmd)
 	case peerpb.Command_DELETE_SPAN:
-		result.Deleted, result.Resume, err = m.deleteSpan(data, cmd.Key, cmd.End, new(landingOf(cmd)))
+		result.Deleted, result.Resume, err = m.deleteSpan(cmd.Key, cmd.End, new(landingOf(cmd)))
 	case peerpb.Command_INCREMENT:
-		result.Value, err = m.increment(data, cmd)
+		result.Value, err = m.increment(cmd)
 	case peerpb.Command_COMMIT:
 		var versions []*kvpb.Version
-		if versions, err = m.check(data, cmd); err == nil {
+		if versions, err = m.check(cmd); err == nil {
 			err = m.writeAll(landingOf(cmd), versions, cmd.Backfill)
 		}
 	case peerpb.Command_REFUSE:
@@ -57,24 +46,29 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 }
 
 // current returns the key's value, provided that the command's conditions hold.
-func (m *Machine) current(data *mvcc.Reader, cmd *peerpb.Command) (mvcc.Version, bool, error) {
-	v, found, err := data.Get(m.space(), cmd.Key, mvcc.Latest)
-	if err == nil {
-		err = (&kvpb.Condition{Key: cmd.Key, Absent: cmd.IfAbsent, Version: cmd.IfVersion}).Check(v.Timestamp, v.Value).Err()
-	}
-	return v, found, err
+func (m *Machine) current(cmd *peerpb.Command) (mvcc.Version, bool, error) {
+	return m.meeting(&kvpb.Condition{Key: cmd.Key, Absent: cmd.IfAbsent, Version: cmd.IfVersion})
 }
 
-func (m *Machine) put(data *mvcc.Reader, cmd *peerpb.Command) error {
+// meeting returns a key's value, provided that it meets a condition.
+func (m *Machine) meeting(condition *kvpb.Condition) (v mvcc.Version, found bool, _ error) {
+	data, err := m.data()
+	if err == nil {
+		v, found, err = data.Get(m.space(), condition.Key, mvcc.Latest)
+	}
+	return v, found, cmp.Or(err, condition.Check(v.Timestamp, v.Value).Err())
+}
+
+func (m *Machine) put(cmd *peerpb.Command) error {
 	if cmd.IfAbsent || cmd.IfVersion != 0 {
-		if _, _, err := m.current(data, cmd); err != nil {
+		if _, _, err := m.current(cmd); err != nil {
 			return err
 		}
 	}
 	if cmd.At == 0 {
 		return m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: cmd.Value})
 	}
-	present, err := m.checkChosen(data, cmd, &kvpb.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: cmd.At})
+	present, err := m.checkChosen(cmd, &kvpb.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: cmd.At})
 	if err != nil || present {
 		return err
 	}
@@ -83,7 +77,7 @@ func (m *Machine) put(data *mvcc.Reader, cmd *peerpb.Command) error {
 
 // checkChosen refuses a version whose timestamp the caller may not choose, and
 // reports whether that very version is there already.
-func (m *Machine) checkChosen(data *mvcc.Reader, cmd *peerpb.Command, v *kvpb.Version) (present bool, err error) {
+func (m *Machine) checkChosen(cmd *peerpb.Command, v *kvpb.Version) (present bool, err error) {
 	at, now := hlc.Timestamp(v.Timestamp), hlc.Timestamp(cmd.Stamp)
 	switch {
 	case at > now:
@@ -92,6 +86,10 @@ func (m *Machine) checkChosen(data *mvcc.Reader, cmd *peerpb.Command, v *kvpb.Ve
 		return false, refused("%v is older than the retention of %v; the oldest time to write at is %v", at, Retention, now.Add(-Retention))
 	case at < now && !cmd.Backfill:
 		return false, refused("%v is in the past (now is %v): readers may have seen that moment, so only a backfill may change it", at, now)
+	}
+	data, err := m.data()
+	if err != nil {
+		return false, err
 	}
 	old, found, err := data.At(m.space(), v.Key, at)
 	if found && (old.Deleted != v.Deleted || !bytes.Equal(old.Value, v.Value)) {
@@ -108,8 +106,8 @@ func taken(at hlc.Timestamp) *kvpb.Error {
 	return kvpb.Errorf(kvpb.Error_CONDITION_FAILED, "the key has a different version at %v, and a version is never replaced", at)
 }
 
-func (m *Machine) delete(data *mvcc.Reader, cmd *peerpb.Command) (deleted uint64, err error) {
-	if _, found, err := m.current(data, cmd); err != nil || !found {
+func (m *Machine) delete(cmd *peerpb.Command) (deleted uint64, err error) {
+	if _, found, err := m.current(cmd); err != nil || !found {
 		return 0, err
 	}
 	return 1, m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Deleted: true})
@@ -117,8 +115,12 @@ func (m *Machine) delete(data *mvcc.Reader, cmd *peerpb.Command) (deleted uint64
 
 // deleteSpan deletes as much of a span as one atomic write may hold. With no
 // landing it only counts.
-func (m *Machine) deleteSpan(data *mvcc.Reader, start, end []byte, l *landing) (deleted uint64, resume []byte, err error) {
+func (m *Machine) deleteSpan(start, end []byte, l *landing) (deleted uint64, resume []byte, err error) {
 	span, beyond := Clip(m.state.Range, mvcc.Span{Start: start, End: end, MaxKeys: kvpb.MaxRequestKeys})
+	data, err := m.data()
+	if err != nil {
+		return 0, nil, err
+	}
 	var size int
 	var writeErr error
 	resume, err = data.Scan(m.space(), span, mvcc.Latest, func(v mvcc.Version) bool {
@@ -152,8 +154,8 @@ func Clip(d *peerpb.Descriptor, span mvcc.Span) (clipped mvcc.Span, beyond []byt
 	return span, beyond
 }
 
-func (m *Machine) increment(data *mvcc.Reader, cmd *peerpb.Command) (int64, error) {
-	v, found, err := m.current(data, cmd)
+func (m *Machine) increment(cmd *peerpb.Command) (int64, error) {
+	v, found, err := m.current(cmd)
 	if err != nil {
 		return 0, err
 	}

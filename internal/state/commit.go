@@ -11,23 +11,27 @@ import (
 )
 
 // check validates a transaction, or its share, and returns the versions to write.
-func (m *Machine) check(data *mvcc.Reader, cmd *peerpb.Command) ([]*kvpb.Version, error) {
+func (m *Machine) check(cmd *peerpb.Command) ([]*kvpb.Version, error) {
+	snapshot := hlc.Timestamp(cmd.Snapshot)
 	for _, span := range cmd.Reads {
-		if err := unchanged(data, m.space(), span.Start, span.End, hlc.Timestamp(cmd.Snapshot), hlc.Max); err != nil {
+		if m.recent.quiet(span, snapshot) {
+			continue
+		}
+		data, err := m.data()
+		if err == nil {
+			err = unchanged(data, m.space(), span.Start, span.End, snapshot, hlc.Max)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, condition := range cmd.Conditions {
-		v, _, err := data.Get(m.space(), condition.Key, mvcc.Latest)
-		if err != nil {
+		if _, _, err := m.meeting(condition); err != nil {
 			return nil, err
-		}
-		if refusal := condition.Check(v.Timestamp, v.Value); refusal != nil {
-			return nil, refusal
 		}
 	}
 	if cmd.Backfill {
-		return m.missing(data, cmd)
+		return m.missing(cmd)
 	}
 	return cmd.Versions, nil
 }
@@ -66,14 +70,14 @@ func (m *Machine) writeAll(l landing, versions []*kvpb.Version, backfill bool) e
 }
 
 // missing checks a whole backfill, and returns the versions that it adds.
-func (m *Machine) missing(data *mvcc.Reader, cmd *peerpb.Command) (versions []*kvpb.Version, _ error) {
+func (m *Machine) missing(cmd *peerpb.Command) (versions []*kvpb.Version, _ error) {
 	type place struct {
 		key string
 		at  uint64
 	}
 	seen := make(map[place]*kvpb.Version, len(cmd.Versions))
 	for i, v := range cmd.Versions {
-		present, err := m.checkChosen(data, cmd, v)
+		present, err := m.checkChosen(cmd, v)
 		here := place{string(v.Key), v.Timestamp}
 		twin := seen[here]
 		if err == nil && twin != nil && (twin.Deleted != v.Deleted || !bytes.Equal(twin.Value, v.Value)) {

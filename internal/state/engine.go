@@ -28,7 +28,8 @@ const (
 type Engine struct {
 	DB *pebble.DB
 	// newest maps an unversioned engine key to a timestamp, then the value.
-	newest *fastcache.Cache
+	newest  *fastcache.Cache
+	written [1 << 16]hlc.Timestamp // see recent
 
 	mu     sync.Mutex // guards the rest, and additions to newest
 	epoch  uint64     // rises with each change

@@ -36,6 +36,11 @@ func attemptKey(id, deadline uint64, attempt []byte) []byte {
 	return mvcc.AppendKey(nil, attemptSpace, append(binary.BigEndian.AppendUint64(rangePrefix(id), deadline), attempt...))
 }
 
+func splitAttemptKey(key []byte) (attempt []byte, deadline uint64) {
+	name := mvcc.KeyOf(key)[8:]
+	return name[8:], binary.BigEndian.Uint64(name)
+}
+
 func localBounds(space mvcc.Space, id uint64) (b Bounds) {
 	b.Lower, b.Upper = mvcc.Bounds(space, rangePrefix(id), rangePrefix(id+1))
 	return b

@@ -131,7 +131,8 @@ func (ls *Locks) Abandon() {
 
 func (m *Machine) loadLocks() error {
 	var prepared []*peerpb.AttemptRecord
-	err := each(m.engine.DB, localBounds(attemptSpace, m.state.Range.Id), func(_, value []byte) error {
+	err := each(m.engine.DB, localBounds(attemptSpace, m.state.Range.Id), func(key, value []byte) error {
+		m.note(splitAttemptKey(key))
 		record := new(peerpb.AttemptRecord)
 		err := record.UnmarshalVT(value)
 		if record.Prepare != nil {

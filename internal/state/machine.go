@@ -24,6 +24,9 @@ type Machine struct {
 	state   *peerpb.RangeState
 	records records
 	locks   *Locks
+	recent  recent
+	// attempts holds the deadline of each that has a record, by a hash of its ID.
+	attempts map[uint64]uint64
 
 	// Of the entry being applied.
 	batch  *pebble.Batch
@@ -33,7 +36,8 @@ type Machine struct {
 
 // NewMachine continues from a state that is in the engine.
 func NewMachine(engine *Engine, s *peerpb.RangeState) (*Machine, error) {
-	m := &Machine{engine: engine, state: s, records: newRecords(engine.DB, s.Range.Id), locks: new(Locks)}
+	m := &Machine{engine: engine, state: s, records: newRecords(engine.DB, s.Range.Id), locks: new(Locks), attempts: map[uint64]uint64{}}
+	m.recent = recent{slots: &engine.written, start: hlc.Timestamp(s.Closed) + 1}
 	return m, m.loadLocks()
 }
 
@@ -62,8 +66,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, erro
 	if entry.Format > EntryFormat {
 		return nil, fmt.Errorf("log entry %d has format %d, and this version knows only up to %d: upgrade this node", index, entry.Format, EntryFormat)
 	}
-	// An index makes earlier commands visible to later ones, but slows each write.
-	m.begin(index, term, slices.ContainsFunc(entry.Commands, readsFirst))
+	m.begin(index, term)
 	results := make([]*peerpb.Result, len(entry.Commands))
 	for i, cmd := range entry.Commands {
 		var err error
@@ -80,7 +83,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, erro
 
 // ChangeReplicas applies an entry that changed the range's Raft configuration.
 func (m *Machine) ChangeReplicas(index, term uint64, voters, learners []uint64) error {
-	m.begin(index, term, false)
+	m.begin(index, term)
 	d := m.state.Range
 	m.state.Range = &peerpb.Descriptor{
 		Id: d.Id, Space: d.Space, Start: d.Start, End: d.End,
@@ -102,22 +105,28 @@ func successor(old *peerpb.RangeState, d *peerpb.Descriptor, index, term uint64)
 	}
 }
 
-func (m *Machine) begin(index, term uint64, indexed bool) {
+func (m *Machine) begin(index, term uint64) {
 	m.state, m.child = successor(m.state, m.state.Range, index, term), nil
-	if indexed {
-		m.batch = m.engine.DB.NewIndexedBatch()
-	} else {
-		m.batch = m.engine.DB.NewBatch()
+	m.batch = m.engine.DB.NewBatch()
+}
+
+// index makes the batch readable. That slows each write, so it waits for the first read.
+func (m *Machine) index() error {
+	if m.batch.Indexed() {
+		return nil
 	}
+	plain := m.batch
+	m.batch = m.engine.DB.NewIndexedBatch()
+	return errors.Join(m.batch.Apply(plain, nil), plain.Close())
 }
 
 // data returns a reader that sees what earlier commands wrote, but not what is
 // written from now on.
 func (m *Machine) data() (_ *mvcc.Reader, err error) {
-	if m.reader == nil {
-		m.reader, err = mvcc.NewReader(m.batch)
-	} else {
+	if m.reader != nil {
 		m.reader.Refresh()
+	} else if err = m.index(); err == nil {
+		m.reader, err = mvcc.NewReader(m.batch)
 	}
 	return m.reader, err
 }
@@ -208,6 +217,7 @@ func (m *Machine) write(l landing, v mvcc.Version) error {
 	} else if v.Timestamp < at {
 		v.Backfill, v.Local = true, at
 	}
+	m.recent.wrote(v.Key, hlc.Timestamp(l.at))
 	size, err := mvcc.Put(m.batch, m.space(), v)
 	m.state.Bytes += uint64(size)
 	return err

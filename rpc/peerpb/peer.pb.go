@@ -186,7 +186,9 @@ type RaftMessage struct {
 	// The beat that is acknowledged, with the ranges for which that is a promise.
 	Ack *Beat `protobuf:"bytes,4,opt,name=ack,proto3" json:"ack,omitempty"`
 	// Asks for a beat of the range now, to close a timestamp that a reader waits for.
-	WantBeat      bool `protobuf:"varint,5,opt,name=want_beat,json=wantBeat,proto3" json:"want_beat,omitempty"`
+	WantBeat bool `protobuf:"varint,5,opt,name=want_beat,json=wantBeat,proto3" json:"want_beat,omitempty"`
+	// Answers a request for a vote: this replica, by its Raft ID, has no state to vote with.
+	WantSnapshot  uint64 `protobuf:"varint,6,opt,name=want_snapshot,json=wantSnapshot,proto3" json:"want_snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,13 @@ func (x *RaftMessage) GetWantBeat() bool {
 		return x.WantBeat
 	}
 	return false
+}
+
+func (x *RaftMessage) GetWantSnapshot() uint64 {
+	if x != nil {
+		return x.WantSnapshot
+	}
+	return 0
 }
 
 // A beat renews the lease of, and closes a timestamp in, ranges that the sender
@@ -510,7 +519,7 @@ func (x *SnapshotChunk) GetLast() bool {
 	return false
 }
 
-// At most one field is set beside range_id. None asks only for the clock.
+// At most one field is set beside range_id and generation. None asks only for the clock.
 type RangeRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	RangeId  uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -524,7 +533,9 @@ type RangeRequest struct {
 	AwaitClosed *Read `protobuf:"bytes,6,opt,name=await_closed,json=awaitClosed,proto3" json:"await_closed,omitempty"`
 	Move        *Move `protobuf:"bytes,7,opt,name=move,proto3" json:"move,omitempty"`
 	// Returns the checksum that the node's replica took at this log index.
-	ChecksumAt    uint64 `protobuf:"varint,8,opt,name=checksum_at,json=checksumAt,proto3" json:"checksum_at,omitempty"`
+	ChecksumAt uint64 `protobuf:"varint,8,opt,name=checksum_at,json=checksumAt,proto3" json:"checksum_at,omitempty"`
+	// Of the descriptor that the sender went by.
+	Generation    uint64 `protobuf:"varint,9,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -611,6 +622,13 @@ func (x *RangeRequest) GetMove() *Move {
 func (x *RangeRequest) GetChecksumAt() uint64 {
 	if x != nil {
 		return x.ChecksumAt
+	}
+	return 0
+}
+
+func (x *RangeRequest) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
 	}
 	return 0
 }
@@ -784,12 +802,14 @@ func (x *Move) GetTo() uint64 {
 }
 
 type RangeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Error         *kvpb.Error            `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
-	Page          *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
-	Result        *Result                `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
-	Ranges        []*RangeInfo           `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
-	Checksum      []byte                 `protobuf:"bytes,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Error    *kvpb.Error            `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Page     *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	Result   *Result                `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	Ranges   []*RangeInfo           `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Checksum []byte                 `protobuf:"bytes,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// Only if it is newer than the sender's.
+	Range         *Descriptor `protobuf:"bytes,6,opt,name=range,proto3" json:"range,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -855,6 +875,13 @@ func (x *RangeResponse) GetRanges() []*RangeInfo {
 func (x *RangeResponse) GetChecksum() []byte {
 	if x != nil {
 		return x.Checksum
+	}
+	return nil
+}
+
+func (x *RangeResponse) GetRange() *Descriptor {
+	if x != nil {
+		return x.Range
 	}
 	return nil
 }
@@ -1626,13 +1653,14 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x05Empty\"\\\n" +
 	"\tRaftFrame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x129\n" +
-	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\xaf\x01\n" +
+	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\xd4\x01\n" +
 	"\vRaftMessage\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12*\n" +
 	"\x04beat\x18\x03 \x01(\v2\x16.tidemark.peer.v1.BeatR\x04beat\x12(\n" +
 	"\x03ack\x18\x04 \x01(\v2\x16.tidemark.peer.v1.BeatR\x03ack\x12\x1b\n" +
-	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\"\x81\x01\n" +
+	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\x12#\n" +
+	"\rwant_snapshot\x18\x06 \x01(\x04R\fwantSnapshot\"\x81\x01\n" +
 	"\x04Beat\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x03R\x04sent\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\x06R\x05bound\x123\n" +
@@ -1652,7 +1680,7 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\areplica\x18\x03 \x01(\x04R\areplica\x12\x12\n" +
 	"\x04keys\x18\x04 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x05 \x03(\fR\x06values\x12\x12\n" +
-	"\x04last\x18\x06 \x01(\bR\x04last\"\xf8\x02\n" +
+	"\x04last\x18\x06 \x01(\bR\x04last\"\x98\x03\n" +
 	"\fRangeRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.tidemark.peer.v1.ReadR\x04read\x12/\n" +
@@ -1662,7 +1690,10 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\fawait_closed\x18\x06 \x01(\v2\x16.tidemark.peer.v1.ReadR\vawaitClosed\x12*\n" +
 	"\x04move\x18\a \x01(\v2\x16.tidemark.peer.v1.MoveR\x04move\x12\x1f\n" +
 	"\vchecksum_at\x18\b \x01(\x04R\n" +
-	"checksumAt\"0\n" +
+	"checksumAt\x12\x1e\n" +
+	"\n" +
+	"generation\x18\t \x01(\x04R\n" +
+	"generation\"0\n" +
 	"\bTransfer\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\bR\x03pin\"H\n" +
@@ -1672,13 +1703,14 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x06before\x18\x03 \x01(\bR\x06before\"*\n" +
 	"\x04Move\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\x04R\x02to\"\xe8\x01\n" +
+	"\x02to\x18\x02 \x01(\x04R\x02to\"\x9c\x02\n" +
 	"\rRangeResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x04page\x18\x02 \x01(\v2\x16.tidemark.peer.v1.PageR\x04page\x120\n" +
 	"\x06result\x18\x03 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\x123\n" +
 	"\x06ranges\x18\x04 \x03(\v2\x1b.tidemark.peer.v1.RangeInfoR\x06ranges\x12\x1a\n" +
-	"\bchecksum\x18\x05 \x01(\fR\bchecksum\"\xbd\x04\n" +
+	"\bchecksum\x18\x05 \x01(\fR\bchecksum\x122\n" +
+	"\x05range\x18\x06 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\"\xbd\x04\n" +
 	"\x04Read\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.tidemark.peer.v1.Read.KindR\x04kind\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -1804,10 +1836,10 @@ var file_peerpb_peer_proto_goTypes = []any{
 	(*Command)(nil),          // 22: tidemark.peer.v1.Command
 	(*kvpb.Error)(nil),       // 23: tidemark.v1.Error
 	(*Result)(nil),           // 24: tidemark.peer.v1.Result
-	(*kvpb.Observation)(nil), // 25: tidemark.v1.Observation
-	(*kvpb.Version)(nil),     // 26: tidemark.v1.Version
-	(*kvpb.Retry)(nil),       // 27: tidemark.v1.Retry
-	(*Descriptor)(nil),       // 28: tidemark.peer.v1.Descriptor
+	(*Descriptor)(nil),       // 25: tidemark.peer.v1.Descriptor
+	(*kvpb.Observation)(nil), // 26: tidemark.v1.Observation
+	(*kvpb.Version)(nil),     // 27: tidemark.v1.Version
+	(*kvpb.Retry)(nil),       // 28: tidemark.v1.Retry
 	(*ClusterRecord)(nil),    // 29: tidemark.peer.v1.ClusterRecord
 	(*kvpb.NodeStatus)(nil),  // 30: tidemark.v1.NodeStatus
 	(*Member)(nil),           // 31: tidemark.peer.v1.Member
@@ -1829,38 +1861,39 @@ var file_peerpb_peer_proto_depIdxs = []int32{
 	13, // 12: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
 	24, // 13: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
 	15, // 14: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
-	0,  // 15: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
-	25, // 16: tidemark.peer.v1.Read.observations:type_name -> tidemark.v1.Observation
-	26, // 17: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
-	14, // 18: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
-	27, // 19: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
-	28, // 20: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	10, // 21: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
-	29, // 22: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
-	30, // 23: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	29, // 24: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	31, // 25: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
-	2,  // 26: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	32, // 27: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
-	6,  // 28: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
-	16, // 29: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
-	1,  // 30: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
-	19, // 31: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	20, // 32: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
-	31, // 33: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
-	1,  // 34: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	32, // 35: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
-	1,  // 36: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
-	17, // 37: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
-	18, // 38: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
-	1,  // 39: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
-	1,  // 40: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	29, // 41: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
-	34, // [34:42] is the sub-list for method output_type
-	26, // [26:34] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	25, // 15: tidemark.peer.v1.RangeResponse.range:type_name -> tidemark.peer.v1.Descriptor
+	0,  // 16: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
+	26, // 17: tidemark.peer.v1.Read.observations:type_name -> tidemark.v1.Observation
+	27, // 18: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
+	14, // 19: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
+	28, // 20: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
+	25, // 21: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
+	10, // 22: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
+	29, // 23: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
+	30, // 24: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	29, // 25: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	31, // 26: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	2,  // 27: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
+	32, // 28: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	6,  // 29: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
+	16, // 30: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
+	1,  // 31: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
+	19, // 32: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
+	20, // 33: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	31, // 34: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	1,  // 35: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
+	32, // 36: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	1,  // 37: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
+	17, // 38: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
+	18, // 39: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
+	1,  // 40: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
+	1,  // 41: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
+	29, // 42: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	35, // [35:43] is the sub-list for method output_type
+	27, // [27:35] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_peer_proto_init() }

@@ -1,0 +1,33 @@
+package state
+
+import (
+	"hash/maphash"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+var seed = maphash.MakeSeed()
+
+// recent bounds from above when each key was last written. Most transactions are
+// validated from it alone. It only ever saves a read, so replicas need not agree on it.
+type recent struct {
+	// Keys share slots, and so do the ranges of an engine, whose machines take turns.
+	slots *[1 << 16]hlc.Timestamp
+	// start covers what the range wrote before this machine, and last what it has since.
+	start, last hlc.Timestamp
+}
+
+func (r *recent) slot(key []byte) *hlc.Timestamp {
+	return &r.slots[maphash.Bytes(seed, key)%uint64(len(r.slots))]
+}
+
+func (r *recent) wrote(key []byte, at hlc.Timestamp) {
+	slot := r.slot(key)
+	*slot, r.last = max(*slot, at), max(r.last, at)
+}
+
+// quiet reports whether a span has certainly not been written since a timestamp.
+func (r *recent) quiet(span *kvpb.Span, since hlc.Timestamp) bool {
+	return r.start <= since && (r.last <= since || kvpb.IsPoint(span.Start, span.End) && *r.slot(span.Start) <= since)
+}
