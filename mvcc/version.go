@@ -93,3 +93,10 @@ func (v *Version) decodeValue(stored []byte) error {
 func (v *Version) corrupt(problem string) error {
 	return fmt.Errorf("mvcc: the version of %q at %v %s", v.Key, v.Timestamp, problem)
 }
+
+// Decode returns the version that an engine key and its value stand for. It borrows both.
+func Decode(engineKey, stored []byte) (Version, error) {
+	v := Version{Key: KeyOf(engineKey), Timestamp: timestampOf(engineKey)}
+	err := v.decodeValue(stored)
+	return v, err
+}

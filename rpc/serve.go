@@ -46,7 +46,7 @@ func Serve[R any, Req Request[R]](stream FrameStream, stamps Stamps, handle Hand
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	s := &server[R, Req]{
-		ctx: ctx, cancel: cancel, handle: handle,
+		ctx: ctx, cancel: cancel, handle: handle, workers: NewWorkers(ctx),
 		out: NewOutbox[item](queueBytes), budget: semaphore.NewWeighted(maxCallBytes), answers: semaphore.NewWeighted(maxAnswerBytes),
 	}
 	s.expected.Store(kvpb.MaxValueBytes)
@@ -75,6 +75,7 @@ type server[R any, Req Request[R]] struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	handle   Handler[Req]
+	workers  *Workers
 	out      *Outbox[item]
 	budget   *semaphore.Weighted
 	answers  *semaphore.Weighted
@@ -97,7 +98,8 @@ func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
 			if err := s.budget.Acquire(s.ctx, total); err != nil {
 				return err
 			}
-			go s.answerAll(ids[:n], bodies[:n])
+			partIDs, part := ids[:n], bodies[:n]
+			s.workers.Go(func() { s.answerAll(partIDs, part) })
 			ids, bodies = ids[n:], bodies[n:]
 		}
 	}
@@ -130,7 +132,9 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 			answered += weight(body)
 			continue
 		}
-		waiting.Go(func() {
+		waiting.Add(1)
+		s.workers.Go(func() {
+			defer waiting.Done()
 			if req.Reads() {
 				defer s.answers.Release(s.reserve())
 			}

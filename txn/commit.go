@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -33,7 +32,8 @@ type Ranges interface {
 
 // Coordinator commits transactions. It keeps nothing that matters if it dies.
 type Coordinator struct {
-	Ranges Ranges
+	Ranges  Ranges
+	Workers *rpc.Workers
 	// Now reads a clock that every answer from Ranges has moved.
 	Now func() (hlc.Timestamp, error)
 	// Later runs work that no caller waits for.
@@ -76,16 +76,17 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 		return nil, err
 	}
 
-	answers, failures := make([]*peerpb.Result, len(shares)), make([]error, len(shares))
-	inParallel(len(shares), func(i int) {
-		answers[i], failures[i] = c.Ranges.Write(ctx, shares[i].prepare)
-		if e := kvpb.AsError(failures[i]); e != nil && e.Code != kvpb.Error_OUTCOME_UNKNOWN {
+	answers := make([]*peerpb.Result, len(shares))
+	failure := c.Workers.Each(len(shares), fanOut, func(i int) (err error) {
+		answers[i], err = c.Ranges.Write(ctx, shares[i].prepare)
+		if e := kvpb.AsError(err); e != nil && e.Code != kvpb.Error_OUTCOME_UNKNOWN {
 			answers[i] = aborted
 		}
+		return err
 	})
 	outcome := Decide(answers)
 	if outcome == nil {
-		return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "not every range answered: %v", cmp.Or(failures...))
+		return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "not every range answered: %v", failure)
 	}
 	// A share that did not answer is left to its leader.
 	var locked []*kvpb.Span
@@ -98,7 +99,7 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 	switch {
 	case outcome.Standing == peerpb.Result_ABORTED:
 		resolve(ctx)
-		return c.explain(ctx, cmd, shares, answers, cmp.Or(failures...))
+		return c.explain(ctx, cmd, shares, answers, failure)
 	case cmd.Backfill:
 		resolve(ctx) // reads of the past wait for no lock
 	default:
@@ -151,19 +152,4 @@ func (c *Coordinator) explain(ctx context.Context, cmd *peerpb.Command, shares [
 		return c.Ranges.Write(ctx, inheritRequest(&peerpb.Command{Kind: peerpb.Command_REFUSE, Key: cmd.Key, Outcome: &peerpb.Result{Error: refusal}}, cmd))
 	}
 	return nil, failure
-}
-
-func inParallel(n int, do func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(fanOut)
-	for i := 1; i < n; i++ {
-		group.Go(func() error {
-			do(i)
-			return nil
-		})
-	}
-	if n > 0 {
-		do(0)
-	}
-	_ = group.Wait() // none fails
 }

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -19,31 +18,32 @@ func (c *Coordinator) Recover(ctx context.Context, attempt *peerpb.Attempt) erro
 		return err
 	}
 	shares, answers := []*kvpb.Span{attempt.Share}, []*peerpb.Result{home}
-	failures := make([]error, len(home.Others))
 	if home.Standing == peerpb.Result_PREPARED {
 		shares, answers = append([]*kvpb.Span{attempt.Home}, home.Others...), append(answers, make([]*peerpb.Result, len(home.Others))...)
-		inParallel(len(home.Others), func(i int) { answers[i+1], failures[i] = inquire(home.Others[i]) })
+		err = c.Workers.Each(len(home.Others), fanOut, func(i int) (err error) {
+			answers[i+1], err = inquire(home.Others[i])
+			return err
+		})
 	}
 	outcome := Decide(answers)
 	if outcome == nil {
-		return kvpb.Unavailable("not every range answered: %v", cmp.Or(failures...))
+		return kvpb.Unavailable("not every range answered: %v", err)
 	}
 	return c.resolve(ctx, attempt, shares, outcome)
 }
 
 // resolve tells shares of their outcome, in every range that they have come to lie in.
 func (c *Coordinator) resolve(ctx context.Context, attempt *peerpb.Attempt, shares []*kvpb.Span, outcome *peerpb.Result) error {
-	failures := make([]error, len(shares))
-	inParallel(len(shares), func(i int) {
+	return c.Workers.Each(len(shares), fanOut, func(i int) (err error) {
 		for key, more := shares[i].Start, true; more; more = len(key) > 0 {
 			var result *peerpb.Result
-			result, failures[i] = c.Ranges.Write(ctx, &peerpb.Command{
+			result, err = c.Ranges.Write(ctx, &peerpb.Command{
 				Kind: peerpb.Command_RESOLVE, Key: key, End: shares[i].End, Attempt: name(attempt), Outcome: outcome,
 			})
 			key = result.GetResume()
 		}
+		return err
 	})
-	return cmp.Or(failures...)
 }
 
 // name returns just what identifies an attempt.

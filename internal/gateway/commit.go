@@ -56,10 +56,11 @@ func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
 
 // Coordinator returns one for users' keys.
 func (g *Gateway) Coordinator() *txn.Coordinator {
-	return &txn.Coordinator{Ranges: userRanges{g}, Now: g.now, Later: func(work func(context.Context)) {
-		g.later.Go(func() error {
+	return &txn.Coordinator{Ranges: userRanges{g}, Workers: g.workers, Now: g.now, Later: func(work func(context.Context)) {
+		g.later <- struct{}{}
+		g.workers.Go(func() {
 			work(g.life)
-			return nil
+			<-g.later
 		})
 	}}
 }

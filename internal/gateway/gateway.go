@@ -5,12 +5,9 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/cluster"
@@ -47,14 +44,16 @@ type Gateway struct {
 	tickets rpc.Tickets
 	keys    keyrings
 	life    context.Context
-	later   *errgroup.Group // work that no caller waits for
+	workers *rpc.Workers
+	later   chan struct{} // a slot for each commit that is answered but not resolved
 }
 
 // New returns a gateway, whose background work ends with life.
 func New(life context.Context, router *routing.Router, monitor *hlc.Monitor) *Gateway {
-	g := &Gateway{router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock(), life: life, later: new(errgroup.Group)}
-	g.later.SetLimit(maxLater)
-	return g
+	return &Gateway{
+		router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock(),
+		life: life, workers: rpc.NewWorkers(life), later: make(chan struct{}, maxLater),
+	}
 }
 
 // call is one request on its way.
@@ -223,18 +222,20 @@ func (c *call) bounds(key []byte) (*kvpb.Span, error) {
 // each calls do for 0 to n-1, at the same time where that can save any. The call's
 // target is then that of the first.
 func (c *call) each(n int, do func(c *call, i int) error) error {
-	if n == 0 {
-		return nil
+	before := *c
+	one := func(i int) error {
+		if i == 0 {
+			return do(c, i)
+		}
+		return do(new(before), i)
 	}
-	var group errgroup.Group
-	group.SetLimit(fanOut)
-	for i := 1; i < n; i++ {
-		own := *c
-		if c.patience != Hurried {
-			group.Go(func() error { return do(&own, i) })
-		} else if err := do(&own, i); err != nil {
+	if c.patience != Hurried && n > 1 {
+		return c.workers.Each(n, fanOut, one)
+	}
+	for i := n - 1; i >= 0; i-- { // the client came here for the first, so it is the least likely to fail
+		if err := one(i); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(do(c, 0), group.Wait())
+	return nil
 }

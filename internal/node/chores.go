@@ -2,11 +2,9 @@ package node
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/internal/cluster"
@@ -84,13 +82,10 @@ func (b *balancer) balance(ctx context.Context) error {
 	if b.rested = nil; len(orders) == 0 && !slices.ContainsFunc(ranges, busy) {
 		b.rested, b.restedAt = counts, now
 	}
-	failures := make([]error, len(orders))
-	var calls sync.WaitGroup
-	for i, order := range orders {
-		calls.Go(func() { _, failures[i] = m.router.Call(ctx, order.Leader, order.Request) })
-	}
-	calls.Wait()
-	return errors.Join(failures...)
+	return rpc.NewWorkers(ctx).Each(len(orders), len(orders), func(i int) error {
+		_, err := m.router.Call(ctx, orders[i].Leader, orders[i].Request)
+		return err
+	})
 }
 
 type splitter struct {

@@ -29,6 +29,7 @@ type Engine struct {
 	DB *pebble.DB
 	// newest maps an unversioned engine key to a timestamp, then the value.
 	newest  *fastcache.Cache
+	entry   []byte                 // scratch for refresh
 	written [1 << 16]hlc.Timestamp // see recent
 
 	mu     sync.Mutex // guards the rest, and additions to newest
@@ -49,15 +50,38 @@ func (e *Engine) Commit(b *pebble.Batch) error {
 		return err
 	}
 	// In this order: a read from before the batch can no longer add to the cache,
-	// and then what it did add goes.
+	// and then what it did add is replaced.
 	cached, err := e.nextEpoch()
 	for cached && err == nil {
-		var key []byte
-		if _, key, _, cached, err = written.Next(); cached {
-			e.newest.Del(key[:mvcc.Comparer.Split(key)])
+		var key, value []byte
+		if _, key, value, cached, err = written.Next(); cached {
+			e.refresh(key, value)
 		}
 	}
 	return errors.Join(err, b.Close())
+}
+
+// refresh brings a key's entry in the cache, if it has one, up to a new engine value.
+// What is read is often written and read again.
+func (e *Engine) refresh(key, stored []byte) {
+	name := key[:mvcc.Comparer.Split(key)]
+	if len(name) == len(key) || !e.newest.Has(name) {
+		return
+	}
+	if v, err := mvcc.Decode(key, stored); err == nil && cacheable(v) {
+		e.entry = appendEntry(e.entry[:0], v)
+		e.newest.Set(name, e.entry)
+	} else {
+		e.newest.Del(name)
+	}
+}
+
+func cacheable(v mvcc.Version) bool {
+	return !v.Deleted && !v.Backfill && len(v.Value) <= maxCachedValue
+}
+
+func appendEntry(entry []byte, v mvcc.Version) []byte {
+	return append(binary.BigEndian.AppendUint64(entry, uint64(v.Timestamp)), v.Value...)
 }
 
 // Replaced forgets everything. It must follow an ingest or the deletion of a span,
@@ -128,7 +152,7 @@ func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Times
 		found, isNewest := false, false
 		if tryNewest {
 			v, found, err = data.Get(space, key, mvcc.Latest)
-			isNewest = found && v.Local == v.Timestamp && v.Timestamp <= view.Timestamp
+			isNewest = found && !v.Backfill && v.Timestamp <= view.Timestamp
 		}
 		if err == nil && !isNewest {
 			v, found, err = data.Get(space, key, view)
@@ -136,8 +160,8 @@ func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Times
 		if !found {
 			return err
 		}
-		entry := append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(v.Value)), uint64(v.Timestamp)), v.Value...)
-		if ts, value = v.Timestamp, entry[8:]; isNewest && len(value) <= maxCachedValue {
+		entry := appendEntry(make([]byte, 0, 8+len(v.Value)), v)
+		if ts, value = v.Timestamp, entry[8:]; isNewest && cacheable(v) {
 			e.remember(name, entry, epoch)
 		}
 		return nil
