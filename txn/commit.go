@@ -28,6 +28,8 @@ type Ranges interface {
 	// Write has the range that holds the command's key apply it, once or more. Unless
 	// its error is OUTCOME_UNKNOWN, the command never applies.
 	Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error)
+	// Post sends a RESOLVE on its way. If that is lost, its share is recovered.
+	Post(cmd *peerpb.Command)
 }
 
 // Coordinator commits transactions. It keeps nothing that matters if it dies.
@@ -36,8 +38,6 @@ type Coordinator struct {
 	Workers *rpc.Workers
 	// Now reads a clock that every answer from Ranges has moved.
 	Now func() (hlc.Timestamp, error)
-	// Later runs work that no caller waits for.
-	Later func(func(context.Context))
 }
 
 // Commit applies a COMMIT or a DELETE_SPAN atomically, and returns the request's
@@ -95,15 +95,17 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 			locked = append(locked, s.prepare.Attempt.Share)
 		}
 	}
-	resolve := func(ctx context.Context) { _ = c.resolve(ctx, shares[0].prepare.Attempt, locked, outcome) } // or else leaders do
-	switch {
-	case outcome.Standing == peerpb.Result_ABORTED:
-		resolve(ctx)
+	attempt, failed := shares[0].prepare.Attempt, outcome.Standing == peerpb.Result_ABORTED
+	// The next attempt would meet these locks, and reads of the past wait for none.
+	if failed || cmd.Backfill {
+		_ = c.resolve(ctx, attempt, locked, outcome) // or else their leaders do
+	} else {
+		for _, share := range locked {
+			c.Ranges.Post(resolution(attempt, share, outcome))
+		}
+	}
+	if failed {
 		return c.explain(ctx, cmd, shares, answers, failure)
-	case cmd.Backfill:
-		resolve(ctx) // reads of the past wait for no lock
-	default:
-		c.Later(resolve)
 	}
 	return outcome, nil
 }

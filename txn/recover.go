@@ -32,18 +32,23 @@ func (c *Coordinator) Recover(ctx context.Context, attempt *peerpb.Attempt) erro
 	return c.resolve(ctx, attempt, shares, outcome)
 }
 
-// resolve tells shares of their outcome, in every range that they have come to lie in.
 func (c *Coordinator) resolve(ctx context.Context, attempt *peerpb.Attempt, shares []*kvpb.Span, outcome *peerpb.Result) error {
-	return c.Workers.Each(len(shares), fanOut, func(i int) (err error) {
-		for key, more := shares[i].Start, true; more; more = len(key) > 0 {
-			var result *peerpb.Result
-			result, err = c.Ranges.Write(ctx, &peerpb.Command{
-				Kind: peerpb.Command_RESOLVE, Key: key, End: shares[i].End, Attempt: name(attempt), Outcome: outcome,
-			})
-			key = result.GetResume()
+	return c.Workers.Each(len(shares), fanOut, func(i int) error { return Deliver(ctx, c.Ranges, resolution(attempt, shares[i], outcome)) })
+}
+
+func resolution(attempt *peerpb.Attempt, share *kvpb.Span, outcome *peerpb.Result) *peerpb.Command {
+	return &peerpb.Command{Kind: peerpb.Command_RESOLVE, Key: share.Start, End: share.End, Attempt: name(attempt), Outcome: outcome}
+}
+
+// Deliver takes a RESOLVE to every range that its share has come to lie in.
+func Deliver(ctx context.Context, ranges Ranges, cmd *peerpb.Command) error {
+	for {
+		result, err := ranges.Write(ctx, cmd)
+		if len(result.GetResume()) == 0 {
+			return err
 		}
-		return err
-	})
+		cmd = resolution(cmd.Attempt, &kvpb.Span{Start: result.Resume, End: cmd.End}, cmd.Outcome)
+	}
 }
 
 // name returns just what identifies an attempt.

@@ -228,7 +228,7 @@ func (p *Peers) Send(node uint64, m *peerpb.RaftMessage) bool {
 	}
 	// A beat may overtake entries: it names only what its follower is known to hold.
 	way := l.urgent
-	if m.Raft != nil {
+	if m.Raft != nil || m.Post != nil {
 		way = l.data
 	}
 	return way.up.Load() && way.outbox.Offer(m, m.SizeVT()) == nil

@@ -11,8 +11,7 @@ import (
 	"github.com/tidemark-kv/tidemark/txn"
 )
 
-// maxLater bounds the commits that are answered but not resolved. Past it, new
-// ones wait for their answer.
+// maxLater bounds the resolves that are being retried in the background.
 const maxLater = 4096
 
 func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
@@ -56,13 +55,20 @@ func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
 
 // Coordinator returns one for users' keys.
 func (g *Gateway) Coordinator() *txn.Coordinator {
-	return &txn.Coordinator{Ranges: userRanges{g}, Workers: g.workers, Now: g.now, Later: func(work func(context.Context)) {
-		g.later <- struct{}{}
+	return &txn.Coordinator{Ranges: userRanges{g}, Workers: g.workers, Now: g.now}
+}
+
+// ResolveLater delivers a RESOLVE in the background. If too many are under way it
+// does nothing, and the share's leader recovers it.
+func (g *Gateway) ResolveLater(cmd *peerpb.Command) {
+	select {
+	case g.later <- struct{}{}:
 		g.workers.Go(func() {
-			work(g.life)
+			_ = txn.Deliver(g.life, userRanges{g}, cmd) // likewise
 			<-g.later
 		})
-	}}
+	default:
+	}
 }
 
 // userRanges is patient whoever the caller is, since a commit that is given up
@@ -75,4 +81,10 @@ func (r userRanges) Bounds(ctx context.Context, key []byte) (*kvpb.Span, error) 
 
 func (r userRanges) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
 	return r.patient(ctx, state.UserSpace).apply(cmd)
+}
+
+func (r userRanges) Post(cmd *peerpb.Command) {
+	if !r.router.Post(state.Place{Space: state.UserSpace, Key: cmd.Key}, cmd) {
+		r.ResolveLater(cmd)
+	}
 }

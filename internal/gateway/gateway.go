@@ -45,7 +45,7 @@ type Gateway struct {
 	keys    keyrings
 	life    context.Context
 	workers *rpc.Workers
-	later   chan struct{} // a slot for each commit that is answered but not resolved
+	later   chan struct{} // see maxLater
 }
 
 // New returns a gateway, whose background work ends with life.

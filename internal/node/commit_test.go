@@ -30,7 +30,12 @@ type sender func(*peerpb.Command) (*peerpb.Result, error)
 // tapped stands between a coordinator and the ranges.
 type tapped struct {
 	txn.Ranges
-	tap func(cmd *peerpb.Command, send sender) (*peerpb.Result, error)
+	tap   func(cmd *peerpb.Command, send sender) (*peerpb.Result, error)
+	later func(func(context.Context))
+}
+
+func (r tapped) Post(cmd *peerpb.Command) {
+	r.later(func(ctx context.Context) { _ = txn.Deliver(ctx, r, cmd) }) // the tap may drop it
 }
 
 func (r tapped) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
@@ -41,7 +46,7 @@ func (r tapped) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result,
 func commitThrough(ctx context.Context, n *node.Node, keys []string, tap func(*peerpb.Command, sender) (*peerpb.Result, error)) (_ *peerpb.Result, done func(), _ error) {
 	var later sync.WaitGroup
 	c := n.Gateway().Coordinator()
-	c.Ranges, c.Later = tapped{c.Ranges, tap}, func(work func(context.Context)) { later.Go(func() { work(ctx) }) }
+	c.Ranges = tapped{c.Ranges, tap, func(work func(context.Context)) { later.Go(func() { work(ctx) }) }}
 	ticket := new(rpc.Tickets).Take(n.Clock().Physical().Add(time.Minute))
 	cmd := &peerpb.Command{Kind: peerpb.Command_COMMIT, Key: []byte(keys[0]), Record: ticket.Client, Sequence: 1, Deadline: ticket.Deadline}
 	for _, key := range keys {

@@ -32,7 +32,11 @@ func (s peerService) Raft(stream peerpb.Peer_RaftServer) error {
 			continue
 		}
 		for _, message := range frame.Messages {
-			if err := m.store.Receive(from, message); err != nil {
+			if cmd := message.Post; cmd != nil {
+				if !m.store.Post(message.RangeId, cmd) {
+					m.gateway.ResolveLater(cmd)
+				}
+			} else if err := m.store.Receive(from, message); err != nil {
 				return err
 			}
 		}

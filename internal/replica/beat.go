@@ -100,6 +100,9 @@ func (r *Replica) lead(t *tenure, rd round) {
 		}
 		r.notify()
 	}
+	if t.overdue = len(t.flight.batches) > t.flight.proposed; t.overdue {
+		r.schedule()
+	}
 	last, _ := r.store.log.Group(r.group).LastIndex() // it never fails
 	lags := false
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {

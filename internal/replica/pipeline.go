@@ -46,8 +46,10 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 	if r.pauses > 0 {
 		return nil, nil
 	}
-	// Writes that arrive during a sync gather into one entry.
-	if t := r.tenure; t != nil && r.appending == 0 && (t.flight.proposed == 0 || r.commit >= t.lastProposed) {
+	// Writes that arrive while an entry is being synced or committed gather into the
+	// next. Where a commit takes long, the beat sends that.
+	if t := r.tenure; t != nil && r.appending == 0 && (r.commit >= t.appended || t.overdue || len(t.flight.batches) > t.flight.proposed+1) {
+		t.overdue = false
 		if err := r.propose(); err != nil {
 			return nil, err
 		}
@@ -60,14 +62,14 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 		case raft.LocalAppendThread:
 			r.appending++
 			if n := len(m.Entries); n > 0 && r.tenure != nil {
-				r.tenure.lastProposed = m.Entries[n-1].GetIndex()
+				r.tenure.appended = m.Entries[n-1].GetIndex()
 			}
 			r.store.appends.Offer(task{r, m}, 0)
 		case raft.LocalApplyThread:
 			r.applying++
 			r.store.applies.Offer(task{r, m}, 0)
 		default:
-			if m.GetType() == raftpb.MsgApp {
+			if m.GetType() == raftpb.MsgApp { // it carries the commit index too
 				outgoing = slices.DeleteFunc(outgoing, func(o *raftpb.Message) bool {
 					return o.GetType() == raftpb.MsgApp && len(o.Entries) == 0 && o.GetTo() == m.GetTo()
 				})

@@ -47,11 +47,12 @@ type tenure struct {
 	handover  time.Duration
 	successor uint64
 
-	flight       flight
-	lastProposed uint64
-	held         []*write // timed ahead of the clock, earliest first
-	heldBytes    int
-	claims       []*claim
+	flight    flight
+	appended  uint64   // the index of its last entry
+	overdue   bool     // a batch has waited for a beat
+	held      []*write // timed ahead of the clock, earliest first
+	heldBytes int
+	claims    []*claim
 
 	ticked time.Duration
 	heard  map[uint64]time.Duration // each follower's last Raft message

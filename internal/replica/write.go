@@ -71,6 +71,17 @@ func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Resul
 	}
 }
 
+// Post stamps a RESOLVE for which nobody waits. It reports false if this node does not
+// lead all of its keys.
+func (s *Store) Post(rangeID uint64, cmd *peerpb.Command) bool {
+	r := s.Replica(rangeID)
+	if r == nil || !r.Descriptor().Span().Covers(&kvpb.Span{Start: cmd.Key, End: cmd.End}) {
+		return false
+	}
+	turn, err := r.submit(&write{cmd: cmd, size: cmd.SizeVT() + commandOverhead})
+	return turn == nil && err == nil
+}
+
 // queueBehind keeps the place of a write that a lock has blocked. It returns what
 // to wait for, or nil if the lock has gone.
 func (r *Replica) queueBehind(w *write, attempt []byte) <-chan struct{} {

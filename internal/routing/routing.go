@@ -88,6 +88,16 @@ func (r *Router) Send(ctx context.Context, place state.Place, req *peerpb.RangeR
 	return resp, target, err
 }
 
+// Post sends a RESOLVE to its leader with no wait and no answer, and reports whether
+// it could.
+func (r *Router) Post(place state.Place, cmd *peerpb.Command) bool {
+	t, err := r.Locate(context.Background(), place, false)
+	if err == nil && t.Leader == r.Peers.ID {
+		return r.Store.Post(t.Range.Id, cmd)
+	}
+	return err == nil && r.Peers.Send(t.Leader, &peerpb.RaftMessage{RangeId: t.Range.Id, Post: cmd})
+}
+
 // Call has a node, which may be this one, serve a request.
 func (r *Router) Call(ctx context.Context, node uint64, req *peerpb.RangeRequest) (resp *peerpb.RangeResponse, err error) {
 	if node == r.Peers.ID {

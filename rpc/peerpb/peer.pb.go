@@ -188,7 +188,9 @@ type RaftMessage struct {
 	// Asks for a beat of the range now, to close a timestamp that a reader waits for.
 	WantBeat bool `protobuf:"varint,5,opt,name=want_beat,json=wantBeat,proto3" json:"want_beat,omitempty"`
 	// Answers a request for a vote: this replica, by its Raft ID, has no state to vote with.
-	WantSnapshot  uint64 `protobuf:"varint,6,opt,name=want_snapshot,json=wantSnapshot,proto3" json:"want_snapshot,omitempty"`
+	WantSnapshot uint64 `protobuf:"varint,6,opt,name=want_snapshot,json=wantSnapshot,proto3" json:"want_snapshot,omitempty"`
+	// A RESOLVE for the range's leader, which needs no answer.
+	Post          *Command `protobuf:"bytes,7,opt,name=post,proto3" json:"post,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +265,13 @@ func (x *RaftMessage) GetWantSnapshot() uint64 {
 		return x.WantSnapshot
 	}
 	return 0
+}
+
+func (x *RaftMessage) GetPost() *Command {
+	if x != nil {
+		return x.Post
+	}
+	return nil
 }
 
 // A beat renews the lease of, and closes a timestamp in, ranges that the sender
@@ -1653,14 +1662,15 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x05Empty\"\\\n" +
 	"\tRaftFrame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x129\n" +
-	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\xd4\x01\n" +
+	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\x83\x02\n" +
 	"\vRaftMessage\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12*\n" +
 	"\x04beat\x18\x03 \x01(\v2\x16.tidemark.peer.v1.BeatR\x04beat\x12(\n" +
 	"\x03ack\x18\x04 \x01(\v2\x16.tidemark.peer.v1.BeatR\x03ack\x12\x1b\n" +
 	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\x12#\n" +
-	"\rwant_snapshot\x18\x06 \x01(\x04R\fwantSnapshot\"\x81\x01\n" +
+	"\rwant_snapshot\x18\x06 \x01(\x04R\fwantSnapshot\x12-\n" +
+	"\x04post\x18\a \x01(\v2\x19.tidemark.peer.v1.CommandR\x04post\"\x81\x01\n" +
 	"\x04Beat\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x03R\x04sent\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\x06R\x05bound\x123\n" +
@@ -1832,8 +1842,8 @@ var file_peerpb_peer_proto_goTypes = []any{
 	(*HelloResponse)(nil),    // 18: tidemark.peer.v1.HelloResponse
 	(*PledgeRequest)(nil),    // 19: tidemark.peer.v1.PledgeRequest
 	(*FoundRequest)(nil),     // 20: tidemark.peer.v1.FoundRequest
-	(*RangeState)(nil),       // 21: tidemark.peer.v1.RangeState
-	(*Command)(nil),          // 22: tidemark.peer.v1.Command
+	(*Command)(nil),          // 21: tidemark.peer.v1.Command
+	(*RangeState)(nil),       // 22: tidemark.peer.v1.RangeState
 	(*kvpb.Error)(nil),       // 23: tidemark.v1.Error
 	(*Result)(nil),           // 24: tidemark.peer.v1.Result
 	(*Descriptor)(nil),       // 25: tidemark.peer.v1.Descriptor
@@ -1849,51 +1859,52 @@ var file_peerpb_peer_proto_depIdxs = []int32{
 	3,  // 0: tidemark.peer.v1.RaftFrame.messages:type_name -> tidemark.peer.v1.RaftMessage
 	4,  // 1: tidemark.peer.v1.RaftMessage.beat:type_name -> tidemark.peer.v1.Beat
 	4,  // 2: tidemark.peer.v1.RaftMessage.ack:type_name -> tidemark.peer.v1.Beat
-	5,  // 3: tidemark.peer.v1.Beat.ranges:type_name -> tidemark.peer.v1.RangeBeat
-	21, // 4: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
-	12, // 5: tidemark.peer.v1.RangeRequest.read:type_name -> tidemark.peer.v1.Read
-	22, // 6: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
-	8,  // 7: tidemark.peer.v1.RangeRequest.transfer:type_name -> tidemark.peer.v1.Transfer
-	9,  // 8: tidemark.peer.v1.RangeRequest.survey:type_name -> tidemark.peer.v1.Survey
-	12, // 9: tidemark.peer.v1.RangeRequest.await_closed:type_name -> tidemark.peer.v1.Read
-	10, // 10: tidemark.peer.v1.RangeRequest.move:type_name -> tidemark.peer.v1.Move
-	23, // 11: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
-	13, // 12: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
-	24, // 13: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
-	15, // 14: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
-	25, // 15: tidemark.peer.v1.RangeResponse.range:type_name -> tidemark.peer.v1.Descriptor
-	0,  // 16: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
-	26, // 17: tidemark.peer.v1.Read.observations:type_name -> tidemark.v1.Observation
-	27, // 18: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
-	14, // 19: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
-	28, // 20: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
-	25, // 21: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	10, // 22: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
-	29, // 23: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
-	30, // 24: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	29, // 25: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	31, // 26: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
-	2,  // 27: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	32, // 28: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
-	6,  // 29: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
-	16, // 30: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
-	1,  // 31: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
-	19, // 32: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	20, // 33: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
-	31, // 34: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
-	1,  // 35: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	32, // 36: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
-	1,  // 37: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
-	17, // 38: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
-	18, // 39: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
-	1,  // 40: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
-	1,  // 41: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	29, // 42: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
-	35, // [35:43] is the sub-list for method output_type
-	27, // [27:35] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	21, // 3: tidemark.peer.v1.RaftMessage.post:type_name -> tidemark.peer.v1.Command
+	5,  // 4: tidemark.peer.v1.Beat.ranges:type_name -> tidemark.peer.v1.RangeBeat
+	22, // 5: tidemark.peer.v1.SnapshotChunk.state:type_name -> tidemark.peer.v1.RangeState
+	12, // 6: tidemark.peer.v1.RangeRequest.read:type_name -> tidemark.peer.v1.Read
+	21, // 7: tidemark.peer.v1.RangeRequest.write:type_name -> tidemark.peer.v1.Command
+	8,  // 8: tidemark.peer.v1.RangeRequest.transfer:type_name -> tidemark.peer.v1.Transfer
+	9,  // 9: tidemark.peer.v1.RangeRequest.survey:type_name -> tidemark.peer.v1.Survey
+	12, // 10: tidemark.peer.v1.RangeRequest.await_closed:type_name -> tidemark.peer.v1.Read
+	10, // 11: tidemark.peer.v1.RangeRequest.move:type_name -> tidemark.peer.v1.Move
+	23, // 12: tidemark.peer.v1.RangeResponse.error:type_name -> tidemark.v1.Error
+	13, // 13: tidemark.peer.v1.RangeResponse.page:type_name -> tidemark.peer.v1.Page
+	24, // 14: tidemark.peer.v1.RangeResponse.result:type_name -> tidemark.peer.v1.Result
+	15, // 15: tidemark.peer.v1.RangeResponse.ranges:type_name -> tidemark.peer.v1.RangeInfo
+	25, // 16: tidemark.peer.v1.RangeResponse.range:type_name -> tidemark.peer.v1.Descriptor
+	0,  // 17: tidemark.peer.v1.Read.kind:type_name -> tidemark.peer.v1.Read.Kind
+	26, // 18: tidemark.peer.v1.Read.observations:type_name -> tidemark.v1.Observation
+	27, // 19: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
+	14, // 20: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
+	28, // 21: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
+	25, // 22: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
+	10, // 23: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
+	29, // 24: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
+	30, // 25: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	29, // 26: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	31, // 27: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	2,  // 28: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
+	32, // 29: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	6,  // 30: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
+	16, // 31: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
+	1,  // 32: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
+	19, // 33: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
+	20, // 34: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	31, // 35: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	1,  // 36: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
+	32, // 37: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	1,  // 38: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
+	17, // 39: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
+	18, // 40: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
+	1,  // 41: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
+	1,  // 42: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
+	29, // 43: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	36, // [36:44] is the sub-list for method output_type
+	28, // [28:36] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_peer_proto_init() }
