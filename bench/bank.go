@@ -28,10 +28,10 @@ func move(from, to keyID, a, b []byte) (debited, credited []byte, _ error) {
 	return values[0].fill(from, x-1), values[1].fill(to, y+1), errors.Join(errA, errB)
 }
 
-func (b bank) audit(ctx context.Context, s store) error {
+func (b bank) audit(ctx context.Context, c *cluster) error {
 	var next keyID
 	var total uint64
-	err := s.scan(ctx, next.String(), b.accounts.String(), int(b.accounts), func(v []byte) error {
+	err := c.stores[0].scan(ctx, next.String(), b.accounts.String(), int(b.accounts), func(v []byte) error {
 		balance, err := checkValue(next, v)
 		next, total = next+1, total+balance
 		return err

@@ -158,3 +158,17 @@ func (s *etcdStore) transfer(ctx context.Context, from, to keyID) error {
 }
 
 func (*etcdStore) split(context.Context, []string) error { return nil }
+
+func (s *etcdStore) watch(ctx context.Context, start, end string) (<-chan string, error) {
+	keys, answers := make(chan string, 1), s.leader.Watch(ctx, start, clientv3.WithRange(end), clientv3.WithCreatedNotify())
+	created := <-answers
+	go func() {
+		defer close(keys)
+		for answer := range answers {
+			for _, e := range answer.Events {
+				keys <- string(e.Kv.Key)
+			}
+		}
+	}()
+	return keys, created.Err()
+}

@@ -28,6 +28,7 @@ type caller struct {
 	round       int
 	store       store
 	value       value
+	events      <-chan string // of its watch, once it has one
 	// began is when the operation did. One that first prepares may move it on.
 	began time.Time
 }

@@ -28,6 +28,7 @@ func parseOptions() options {
 	o := options{workloads: workloads, systems: []*system{tidemark, etcd}}
 	subsetFlag(&o.workloads, "only", "the workloads to run", func(w workload) string { return w.name })
 	subsetFlag(&o.systems, "systems", "the systems to run", func(s *system) string { return s.name })
+	o.workloads = slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.long })
 	flag.DurationVar(&o.duration, "duration", 0, fmt.Sprintf("how long to measure each run (default %v, or %v for puts by 512 callers and for staleness)", defaultDuration, longDuration))
 	flag.IntVar(&o.runs, "runs", 3, "report the median of this many runs")
 	flag.BoolVar(&o.json, "json", false, "print a line of JSON per workload")

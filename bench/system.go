@@ -44,6 +44,8 @@ type store interface {
 	transfer(ctx context.Context, from, to keyID) error
 	// split makes each key the first of a range, where the store has ranges, and waits until they are spread.
 	split(ctx context.Context, keys []string) error
+	// watch sends the keys of the changes to a span from now on, until ctx ends.
+	watch(ctx context.Context, start, end string) (<-chan string, error)
 	io.Closer
 }
 

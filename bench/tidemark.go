@@ -172,3 +172,21 @@ func (s *tidemarkStore) split(ctx context.Context, keys []string) error {
 		return err
 	})
 }
+
+func (s *tidemarkStore) watch(ctx context.Context, start, end string) (<-chan string, error) {
+	keys, established := make(chan string, 1), make(chan error, 1)
+	go func() {
+		defer close(keys)
+		for e, err := range s.leader.Watch(ctx, client.Span{Start: start, End: end}, client.Progress(10*time.Second)) {
+			if e.Type == client.EventPut {
+				keys <- e.Key
+				continue
+			}
+			select {
+			case established <- err:
+			default:
+			}
+		}
+	}()
+	return keys, <-established
+}

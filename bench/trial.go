@@ -60,9 +60,14 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 	if err := c.connect(ctx, t.workload.load.callers); err != nil {
 		return result{}, err
 	}
+	if prepare := t.workload.prepare; prepare != nil {
+		if err := prepare(ctx, c); err != nil {
+			return result{}, fmt.Errorf("preparing: %w", err)
+		}
+	}
 	measured, beside, used, err := t.measure(ctx, c)
 	if err == nil && t.workload.audit != nil {
-		err = t.workload.audit(ctx, c.stores[0])
+		err = t.workload.audit(ctx, c)
 	}
 	if err != nil {
 		return result{}, err
@@ -91,6 +96,11 @@ func (t trial) measure(ctx context.Context, c *cluster) (measured, beside outcom
 		measured = t.workload.load.drive(ctx, c.stores, w)
 		return nil
 	})
+	if during := t.workload.during; during != nil {
+		ctx, cancel := context.WithDeadline(ctx, w.end)
+		defer cancel()
+		group.Go(func() error { return during(ctx, c) })
+	}
 	var before usage
 	group.Go(func() (err error) {
 		if err := rpc.Sleep(ctx, time.Until(w.start)); err != nil {

@@ -23,8 +23,10 @@ type workload struct {
 	killLeader bool
 	// splits are the keys at which ranges begin.
 	splits []string
-	// audit checks the data afterwards.
-	audit func(context.Context, store) error
+	// prepare runs just before the measurement, during beside it, and audit after it.
+	prepare, during, audit func(context.Context, *cluster) error
+	// long keeps it out of a run that names no workloads.
+	long bool
 }
 
 var putRun = workload{name: "put-512", load: load{callers: 512, op: puts(store.put)}, ratio: byRate, duration: longDuration}
@@ -46,6 +48,11 @@ var workloads = []workload{
 	{name: "load-8", load: load{callers: 8, op: loadNewKeys, weight: batchKeys}, ratio: byRate},
 	{name: "unary-put-512", load: load{callers: 512, op: puts(store.unaryPut)}, ratio: byRate, duration: longDuration},
 	{name: "unary-get-512", load: load{callers: 512, op: gets(store.unaryGet)}, ratio: byRate},
+	{name: "watch-1", load: load{callers: 1, op: putToEvent}, ratio: byMedian},
+	{name: "watch-1-16-ranges", load: load{callers: 1, op: putToEvent}, splits: evenly(preloadedKeys, 16)},
+	{name: "put-512-watched", load: putRun.load, duration: longDuration, prepare: openIdleWatches},
+	{name: "watch-catch-up", load: load{callers: 1, op: catchUp}, prepare: loadManyKeys, long: true},
+	{name: "collect-512", load: putRun.load, duration: 10 * time.Minute, prepare: keepOneMinute, during: logDiskAndReads, audit: deleteEverything, long: true},
 	{name: "failover", load: load{callers: 1, op: insistentPut}, ratio: byLongest, killLeader: true},
 	{name: "failover-1000-ranges", load: load{callers: 1, op: visitRanges}, killLeader: true, splits: thousand},
 	{name: "idle-1000-ranges", load: load{callers: 1, op: idleSecond}, splits: thousand},

@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/hlc"
+
 	"google.golang.org/grpc"
 
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -43,6 +45,11 @@ func (c *Client) Split(ctx context.Context, key string) (*kvpb.SplitResponse, er
 // Verify returns the checksums of one range's replicas, taken at the same log index.
 func (c *Client) Verify(ctx context.Context, which *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
 	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Verify, which)
+}
+
+// Collect destroys the history of key's range before a timestamp, whoever is reading it.
+func (c *Client) Collect(ctx context.Context, key string, before hlc.Timestamp) (*kvpb.CollectResponse, error) {
+	return unary(ctx, c, kvpb.NewClusterClient, kvpb.ClusterClient.Collect, &kvpb.CollectRequest{Key: []byte(key), Before: uint64(before)})
 }
 
 // Configure changes the cluster's settings that are given, and returns them all.

@@ -2,6 +2,9 @@ package client
 
 import (
 	"errors"
+	"slices"
+
+	"github.com/tidemark-kv/tidemark/hlc"
 
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
@@ -18,6 +21,8 @@ var (
 	// ErrConflict means that something that a transaction read has changed, and that
 	// nothing was written. [Client.Txn] and [Client.View] run it again by themselves.
 	ErrConflict = errors.New("conflict")
+	// ErrFenced means that a grant of a lock has ended, and that nothing was written.
+	ErrFenced = errors.New("fenced")
 	// ErrUnavailable means that nothing was written, and that it is safe to try again.
 	ErrUnavailable = errors.New("unavailable")
 	// ErrUnknownOutcome means that the write may or may not have happened. Repeat
@@ -39,6 +44,7 @@ var (
 var reasons = map[kvpb.Error_Code]error{
 	kvpb.Error_INVALID:           ErrInvalid,
 	kvpb.Error_CONDITION_FAILED:  ErrConditionFailed,
+	kvpb.Error_FENCED:            ErrFenced,
 	kvpb.Error_CONFLICT:          ErrConflict,
 	kvpb.Error_UNAVAILABLE:       ErrUnavailable,
 	kvpb.Error_OUTCOME_UNKNOWN:   ErrUnknownOutcome,
@@ -56,6 +62,8 @@ type Error struct {
 	Token string
 	// Item, if not 0, is the position in an import of the version at fault, from 1.
 	Item int
+	// Oldest, after a read of collected history, is the oldest time that can be read there.
+	Oldest hlc.Timestamp
 
 	reason error   // nil for a fault in a node
 	causes []error // what else errors.Is should match
@@ -63,7 +71,7 @@ type Error struct {
 
 func newError(err error, causes ...error) *Error {
 	e := kvpb.AsError(err)
-	return &Error{Message: e.Message, Token: e.Token, Item: int(e.Item), reason: reasons[e.Code], causes: causes}
+	return &Error{Message: e.Message, Token: e.Token, Item: int(e.Item), Oldest: hlc.Timestamp(e.Oldest), reason: reasons[e.Code], causes: slices.DeleteFunc(causes, func(err error) bool { return err == nil })}
 }
 
 func invalid(format string, args ...any) error { return newError(kvpb.Invalid(format, args...)) }

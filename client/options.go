@@ -1,6 +1,7 @@
 package client
 
 import (
+	"math"
 	"math/bits"
 	"time"
 
@@ -44,15 +45,23 @@ const (
 	optIfAbsent
 	optIfVersion
 	optRequestID
+	optTTL
+	optFence
+	optInitial
+	optProgress
+	optUnchangedSince
+	optOwner
+	optMaxWait
 
 	anyRead  = optAt | optStrict | optSession | optMaxStaleness | optLocalOnly | optInfo
-	anyWrite = optStrict | optSession | optRequestID
+	anyWrite = optStrict | optSession | optRequestID | optFence
 )
 
 // optionNames is in the order of the bits.
 var optionNames = [...]string{
 	"At", "Strict", "WithSession", "MaxStaleness", "LocalOnly", "Limit", "Reverse", "KeysOnly",
 	"From", "To", "PageTimeout", "Info", "Backfill", "IfAbsent", "IfVersion", "RequestID",
+	"TTL", "Fenced", "Initial", "Progress", "IfUnchangedSince", "Owner", "MaxWait",
 }
 
 func (k kinds) index() int { return bits.TrailingZeros32(uint32(k)) }
@@ -93,10 +102,10 @@ func Reverse() ReadOption { return flag(optReverse) }
 // KeysOnly makes Scan leave out the values.
 func KeysOnly() ReadOption { return flag(optKeysOnly) }
 
-// From makes History leave out the versions at or before ts.
+// From makes History and Watch leave out what happened at or before ts.
 func From(ts hlc.Timestamp) ReadOption { return Option{kind: optFrom, number: uint64(ts)} }
 
-// To makes History leave out the versions after ts.
+// To makes History and Diff leave out the versions after ts.
 func To(ts hlc.Timestamp) ReadOption { return Option{kind: optTo, number: uint64(ts)} }
 
 // PageTimeout bounds the wait for each page of Scan or History, for a loop that
@@ -123,11 +132,42 @@ func IfVersion(ts hlc.Timestamp) WriteOption { return Option{kind: optIfVersion,
 // any client, returns the first result: the remedy for [ErrUnknownOutcome].
 func RequestID(id string) WriteOption { return Option{kind: optRequestID, text: id} }
 
+// TTL makes a put's value expire d after its timestamp, and sets how long a lock outlives
+// its last renewal. It counts whole milliseconds.
+func TTL(d time.Duration) Option {
+	return Option{kind: optTTL, number: uint64(max(d.Milliseconds(), 0))}
+}
+
+// Fenced makes a write fail with [ErrFenced] unless a grant of a lock is still held,
+// checked in the same atomic step.
+func Fenced(f Fence) WriteOption { return Option{kind: optFence, text: f.Lock, number: f.Token} }
+
+// IfUnchangedSince makes Revert fail with [ErrConditionFailed] if its span has changed after ts.
+func IfUnchangedSince(ts hlc.Timestamp) WriteOption {
+	return Option{kind: optUnchangedSince, number: uint64(ts)}
+}
+
+// Initial makes Watch begin with the keys as they are at its start.
+func Initial() Option { return flag(optInitial) }
+
+// Progress makes Watch yield a mark once it is established, and then every d while nothing changes.
+func Progress(d time.Duration) Option {
+	return Option{kind: optProgress, number: uint64(min(max(d.Milliseconds(), 0), math.MaxUint32))}
+}
+
+// MaxWait bounds the time that Lock waits for others. With 0 it only takes a free lock.
+func MaxWait(d time.Duration) Option { return Option{kind: optMaxWait, number: uint64(max(d+1, 0))} }
+
+// Owner says who holds a lock, for people to read. It is the host and process by default.
+func Owner(name string) Option { return Option{kind: optOwner, text: name} }
+
 // settings are one call's options, gathered. Of a repeated option the last counts.
 type settings struct {
 	given     kinds
 	numbers   [len(optionNames)]uint64
 	requestID string
+	lock      string // of the fence
+	owner     string
 	session   *Session
 	info      *ReadInfo
 	view      *View // the call is one of its
@@ -157,6 +197,10 @@ func (s settings) with(method string, allowed kinds, options []Option) (settings
 		switch o.kind {
 		case optRequestID:
 			s.requestID = o.text
+		case optOwner:
+			s.owner = o.text
+		case optFence:
+			s.lock, s.numbers[o.kind.index()] = o.text, o.number
 		case optSession:
 			s.session = o.session
 		case optInfo:

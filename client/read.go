@@ -15,7 +15,9 @@ type Item struct {
 	Value []byte
 	// Timestamp is when the value was written. [IfVersion] takes it.
 	Timestamp hlc.Timestamp
-	Read      ReadInfo
+	// Expires is zero for a value that never does.
+	Expires hlc.Timestamp
+	Read    ReadInfo
 }
 
 // ReadInfo says how a read was served.
@@ -34,6 +36,9 @@ type ReadInfo struct {
 	Retries []Retry
 	// Token is a session token that covers the read.
 	Token string
+	// Collected, if not zero, says that a history lacks versions that were replaced or
+	// deleted at or before it. Later pages may raise it.
+	Collected hlc.Timestamp
 }
 
 // Retry is a read's meeting with a version that may have been written before the
@@ -68,7 +73,7 @@ func (c *Client) Get(ctx context.Context, key string, options ...ReadOption) (It
 	if !got.GetFound() {
 		return item, ErrNotFound
 	}
-	item.Value, item.Timestamp = slices.Clip(got.Value), hlc.Timestamp(got.Timestamp)
+	item.Value, item.Timestamp, item.Expires = slices.Clip(got.Value), hlc.Timestamp(got.Timestamp), hlc.Timestamp(got.Expires)
 	return item, nil
 }
 

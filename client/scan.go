@@ -21,6 +21,14 @@ type Version struct {
 	// BackfilledAt, if not zero, is when the version was written into the past.
 	// Import ignores it.
 	BackfilledAt hlc.Timestamp
+	// Expires, if not zero, is when the value turns into a deletion.
+	Expires hlc.Timestamp
+	// TTL may stand for Expires in a write. It counts from the version's timestamp.
+	TTL time.Duration
+}
+
+func newItem(key string, v *kvpb.Version, info *ReadInfo) Item {
+	return Item{key, slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), hlc.Timestamp(v.Expires), *info}
 }
 
 // Scan yields the keys of span in order, all as of one timestamp, and fetches
@@ -42,7 +50,7 @@ func (c *Client) scan(ctx context.Context, s *settings, span Span, visit func(It
 	scan := s.scanRequest(span)
 	p := pager{exchange{req: kvpb.Request{Scan: scan}}, scan.Span.Start, &scan.Cursor, &scan.Limit}
 	return c.pages(ctx, s, &p, func(v *kvpb.Version, info *ReadInfo) bool {
-		return visit(Item{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), *info})
+		return visit(newItem(string(v.Key), v, info))
 	})
 }
 
@@ -53,17 +61,55 @@ func (c *Client) History(ctx context.Context, span Span, options ...ReadOption) 
 	return func(yield func(Version, error) bool) {
 		s, err := c.gather("History", anyRead|optLimit|optFrom|optTo|optPageTimeout, options)
 		if err == nil {
-			history := &kvpb.HistoryRequest{
-				Span: span.proto(), Options: s.readOptions(new(kvpb.ReadOptions)),
-				From: s.number(optFrom), To: s.number(optTo), Limit: s.number(optLimit),
-			}
+			history := s.historyRequest(span, hlc.Timestamp(s.number(optFrom)))
 			p := pager{exchange{req: kvpb.Request{History: history}}, history.Span.Start, &history.Cursor, &history.Limit}
 			err = c.pages(ctx, &s, &p, func(v *kvpb.Version, _ *ReadInfo) bool {
-				return yield(Version{string(v.Key), slices.Clip(v.Value), hlc.Timestamp(v.Timestamp), v.Deleted, hlc.Timestamp(v.BackfilledAt)}, nil)
+				return yield(Version{
+					Key: string(v.Key), Value: slices.Clip(v.Value), Timestamp: hlc.Timestamp(v.Timestamp), Deleted: v.Deleted,
+					BackfilledAt: hlc.Timestamp(v.BackfilledAt), Expires: hlc.Timestamp(v.Expires),
+				}, nil)
 			})
 		}
 		if err != nil {
 			yield(Version{}, err)
+		}
+	}
+}
+
+func (s *settings) historyRequest(span Span, from hlc.Timestamp) *kvpb.HistoryRequest {
+	return &kvpb.HistoryRequest{
+		Span: span.proto(), Options: s.readOptions(new(kvpb.ReadOptions)), From: uint64(from), To: s.number(optTo), Limit: s.number(optLimit),
+	}
+}
+
+// Change is a key whose value or expiry differs between two times. A side on which it
+// has no value is nil.
+type Change struct {
+	Key           string
+	Before, After *Item
+}
+
+// Diff yields, in order, the keys of span that differ between from and now, or [To]. It
+// also takes [Limit] and [PageTimeout].
+func (c *Client) Diff(ctx context.Context, span Span, from hlc.Timestamp, options ...ReadOption) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		s, err := c.gather("Diff", anyRead&^optAt|optLimit|optTo|optPageTimeout, options)
+		if err == nil {
+			diff := s.historyRequest(span, from)
+			p := pager{exchange{req: kvpb.Request{Diff: diff}}, diff.Span.Start, &diff.Cursor, &diff.Limit}
+			err = c.pages(ctx, &s, &p, func(v *kvpb.Version, info *ReadInfo) bool {
+				change := Change{Key: string(v.Key)}
+				if v.Previous != nil {
+					change.Before = new(newItem(change.Key, v.Previous, info))
+				}
+				if !v.Deleted {
+					change.After = new(newItem(change.Key, v, info))
+				}
+				return yield(change, nil)
+			})
+		}
+		if err != nil {
+			yield(Change{}, err)
 		}
 	}
 }
@@ -121,12 +167,15 @@ type page interface {
 
 // pages passes each version to visit, until that returns false.
 func (c *Client) pages(ctx context.Context, s *settings, p *pager, visit func(*kvpb.Version, *ReadInfo) bool) error {
-	for {
+	for told := s.info; ; {
 		got, err := c.nextPage(ctx, s, p)
 		if err != nil {
 			return err
 		}
 		info := s.served(got.GetInfo())
+		if told != nil {
+			told.Collected = max(told.Collected, hlc.Timestamp(p.resp.History.GetCollected()))
+		}
 		for _, v := range got.GetVersions() {
 			if !visit(v, &info) || *p.limit == 1 {
 				return nil

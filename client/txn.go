@@ -39,7 +39,7 @@ var errEnded = invalid("the transaction has ended")
 // that has had conflicts goes ahead of younger ones, so none starves if run takes
 // less than ten seconds.
 //
-// It takes [Strict], [WithSession] and [RequestID]. If a transaction has committed
+// It takes [Fenced], [Strict], [WithSession] and [RequestID]. If a transaction has committed
 // under that ID, whatever it wrote, Txn returns its result and does not call run.
 func (c *Client) Txn(ctx context.Context, run func(*Tx) error, options ...WriteOption) (WriteResult, error) {
 	tx := c.Begin(options...)
@@ -107,7 +107,9 @@ func (tx *Tx) Get(ctx context.Context, key string) (Item, error) {
 	return w.item(), nil
 }
 
-func (v Version) item() Item { return Item{Key: v.Key, Value: slices.Clone(v.Value)} }
+func (v Version) item() Item {
+	return Item{Key: v.Key, Value: slices.Clone(v.Value), Expires: v.Expires}
+}
 
 // GetMany reads keys, and returns those that have a value.
 func (tx *Tx) GetMany(ctx context.Context, keys ...string) (map[string]Item, error) {
@@ -123,9 +125,12 @@ func (tx *Tx) GetMany(ctx context.Context, keys ...string) (map[string]Item, err
 	return items, err
 }
 
-// Put sets key to a copy of value. An error, such as a limit passed, also fails the commit.
-func (tx *Tx) Put(key string, value []byte) error {
-	return tx.write(Version{Key: key, Value: append([]byte{}, value...)})
+// Put sets key to a copy of value. It takes [TTL]. An error, such as a limit passed, also
+// fails the commit.
+func (tx *Tx) Put(key string, value []byte, options ...WriteOption) error {
+	s, err := settings{}.with("Put in a transaction", optTTL, options)
+	tx.failure = cmp.Or(tx.failure, err)
+	return tx.write(Version{Key: key, Value: append([]byte{}, value...), TTL: time.Duration(s.number(optTTL)) * time.Millisecond})
 }
 
 // Delete removes key's value, if it has one.
@@ -155,7 +160,7 @@ func (tx *Tx) Increment(ctx context.Context, key string, delta int64) (int64, er
 	if err != nil {
 		return 0, newError(err)
 	}
-	return sum, tx.Put(key, strconv.AppendInt(nil, sum, 10))
+	return sum, tx.write(Version{Key: key, Value: strconv.AppendInt(nil, sum, 10), Expires: item.Expires, TTL: tx.writes[key].TTL})
 }
 
 // Expect fails with [ErrConditionFailed] unless a condition holds, as the transaction

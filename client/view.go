@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -116,7 +115,7 @@ func (v *View) fetch(ctx context.Context, keys []string) ([]Item, error) {
 	versions, info := x.resp.GetMany.GetVersions(), v.settings.served(x.resp.GetMany.GetInfo())
 	items := make([]Item, len(versions))
 	for i, version := range versions {
-		items[i] = Item{keys[i], slices.Clip(version.Value), hlc.Timestamp(version.Timestamp), info}
+		items[i] = newItem(keys[i], version, &info)
 	}
 	return items, nil
 }

@@ -27,16 +27,16 @@ type WriteResult struct {
 	Token string
 	// Deleted is the number of keys that a deletion found with a value.
 	Deleted uint64
-	// Value is the result of an increment.
+	// Value is the result of an increment, or the number of keys that a revert changed.
 	Value int64
 }
 
-// Put sets key to value. It also takes [IfAbsent], [IfVersion], [At] and [Backfill].
+// Put sets key to value. It also takes [TTL], [IfAbsent], [IfVersion], [At] and [Backfill].
 //
-// Every write takes [RequestID], [Strict] and [WithSession]. It is retried for at
+// Every write takes [RequestID], [Fenced], [Strict] and [WithSession]. It is retried for at
 // most nine minutes, or about one if ctx has no deadline.
 func (c *Client) Put(ctx context.Context, key string, value []byte, options ...WriteOption) (WriteResult, error) {
-	s, err := c.gather("Put", anyWrite|optIfAbsent|optIfVersion|optAt|optBackfill, options)
+	s, err := c.gather("Put", anyWrite|optIfAbsent|optIfVersion|optAt|optBackfill|optTTL, options)
 	if err != nil {
 		return WriteResult{}, err
 	}
@@ -45,7 +45,7 @@ func (c *Client) Put(ctx context.Context, key string, value []byte, options ...W
 		put kvpb.PutRequest
 	}{put: kvpb.PutRequest{
 		Key: []byte(key), Value: value, At: s.number(optAt), Backfill: s.has(optBackfill),
-		IfAbsent: s.has(optIfAbsent), IfVersion: s.number(optIfVersion),
+		IfAbsent: s.has(optIfAbsent), IfVersion: s.number(optIfVersion), TtlMs: s.number(optTTL),
 	}}
 	w.req.Put, w.put.Options = &w.put, &w.options
 	return c.write(ctx, &s, w.put.Key, &w.write)
@@ -75,7 +75,7 @@ func (c *Client) DeleteSpan(ctx context.Context, span Span, options ...WriteOpti
 	return c.write(ctx, &s, w.req.Delete.Span.Start, w)
 }
 
-// Increment adds delta to key's decimal value. A missing key counts as 0.
+// Increment adds delta to key's decimal value. A missing key counts as 0, and an expiry stays.
 func (c *Client) Increment(ctx context.Context, key string, delta int64, options ...WriteOption) (WriteResult, error) {
 	s, err := c.gather("Increment", anyWrite, options)
 	if err != nil {
@@ -100,6 +100,19 @@ func (c *Client) Import(ctx context.Context, versions []Version, options ...Writ
 	w := new(write)
 	w.req.Import = &kvpb.ImportRequest{Versions: versionsProto(versions), Backfill: s.has(optBackfill), Options: &w.options}
 	return c.write(ctx, &s, w.req.Import.Versions[0].Key, w)
+}
+
+// Revert makes span as it was at the time to, in one transaction that adds to its history.
+// A value whose expiry has passed since is not restored. [Client.Diff] shows beforehand
+// what would change. It also takes [IfUnchangedSince].
+func (c *Client) Revert(ctx context.Context, span Span, to hlc.Timestamp, options ...WriteOption) (WriteResult, error) {
+	s, err := c.gather("Revert", anyWrite|optUnchangedSince, options)
+	if err != nil {
+		return WriteResult{}, err
+	}
+	w := new(write)
+	w.req.Revert = &kvpb.RevertRequest{Span: span.proto(), To: uint64(to), IfUnchangedSince: s.number(optUnchangedSince), Options: &w.options}
+	return c.write(ctx, &s, w.req.Revert.Span.Start, w)
 }
 
 // Condition is something that must hold of a key.
@@ -151,7 +164,7 @@ func versionsProto(versions []Version) []*kvpb.Version {
 }
 
 func (v Version) proto() *kvpb.Version {
-	return &kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted}
+	return &kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted, Expires: uint64(v.Expires), TtlMs: uint64((v.TTL + time.Millisecond - 1).Milliseconds())}
 }
 
 // write is an exchange whose request points at options.
@@ -163,6 +176,9 @@ type write struct {
 // write gets the answer to w, a write that begins at key.
 func (c *Client) write(ctx context.Context, s *settings, key []byte, w *write) (WriteResult, error) {
 	w.options.RequestId, w.options.Strict, w.options.Token = s.requestID, s.has(optStrict), s.session.Token()
+	if s.has(optFence) {
+		w.options.Fence = &kvpb.Fence{Lock: s.lock, Token: s.number(optFence)}
+	}
 	if err := w.req.Validate(); err != nil {
 		return WriteResult{}, newError(err)
 	}

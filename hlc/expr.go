@@ -61,7 +61,7 @@ func parseShift(s string) (time.Duration, error) {
 	if decimalPattern.MatchString(s[1:]) {
 		return 0, fmt.Errorf("a number without a unit is ambiguous: write %ss, %[1]sm, %[1]sh or %[1]sd", s)
 	}
-	d, err := parseDuration(s[1:])
+	d, err := ParseDuration(s[1:])
 	if s[0] == '-' {
 		d = -d
 	}
@@ -77,8 +77,8 @@ var (
 	errTooLong = errors.New("out of range: a relative time spans at most 292 years; give a date instead")
 )
 
-// parseDuration reads an unsigned duration, which may begin with days.
-func parseDuration(s string) (time.Duration, error) {
+// ParseDuration reads an unsigned duration, which may begin with days.
+func ParseDuration(s string) (time.Duration, error) {
 	m := durationPattern.FindStringSubmatch(s)
 	if m == nil || s == "" {
 		return 0, errors.New("not a duration: write it like -5m, -1d12h or +2s, in d, h, m, s or ms")

@@ -55,7 +55,7 @@ func parseAbsolute(s string) (Timestamp, error) {
 	if decimalPattern.MatchString(s) {
 		return 0, ambiguousNumber(s)
 	}
-	if _, err := parseDuration(s); err == nil {
+	if _, err := ParseDuration(s); err == nil {
 		return 0, fmt.Errorf("a duration without a sign is ambiguous: write -%s for the past or +%[1]s for the future", s)
 	}
 	return 0, fmt.Errorf("not a known form: write it like %s, now, -5m, +2s or @1798902245.123", exampleTime)

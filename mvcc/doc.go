@@ -28,7 +28,7 @@
 //
 //	unversioned key   space | key | 00
 //	version key       space | key | 00 | ^timestamp (8, big-endian) | 09
-//	version value     flags | local timestamp (8, if flagged) | value
+//	version value     flags | local timestamp and expiry (8 each, if flagged) | value
 //
 // The last byte of an engine key is the length of its suffix. Keys are
 // therefore stored unescaped, and a scan hands them out without decoding. In

@@ -17,7 +17,8 @@ const memTableBytes = 16 << 20
 // cache after the memtables. The caller sets FS, Logger and DisableWAL.
 func Options(cacheBytes int64) *pebble.Options {
 	o := &pebble.Options{
-		Comparer: Comparer,
+		Comparer:                Comparer,
+		BlockPropertyCollectors: []func() pebble.BlockPropertyCollector{collectTimes},
 		// Named rather than "newest": an upgrade cannot be undone.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		// Pebble charges memtables to the cache. There are usually two: one

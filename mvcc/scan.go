@@ -61,6 +61,23 @@ func (r *Reader) Scan(s Space, span Span, v View, visit func(Version) bool) (res
 	return nil, r.it.Error()
 }
 
+// eachKey calls visit on the newest version of each key of a span, in order, until
+// that returns false. visit may move within the key, or just past it.
+func (r *Reader) eachKey(s Space, span Span, visit func() (more bool, err error)) error {
+	if !r.confine(s, span) {
+		return nil
+	}
+	for r.it.First(); r.it.Valid(); r.leaveKey() {
+		if err := r.enterKey(); err != nil {
+			return err
+		}
+		if more, err := visit(); !more || err != nil {
+			return err
+		}
+	}
+	return r.it.Error()
+}
+
 // confine bounds the iterator to the span, and reports false if that is empty.
 func (r *Reader) confine(s Space, span Span) bool {
 	if len(span.End) > 0 && bytes.Compare(span.Start, span.End) >= 0 {

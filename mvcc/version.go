@@ -3,6 +3,7 @@ package mvcc
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -20,6 +21,8 @@ type Version struct {
 	// Local is the stamp of the log entry that wrote the version. In a write,
 	// zero means the same as Timestamp. Reads always fill it in.
 	Local hlc.Timestamp
+	// Expires, unless zero, is when the version turns into a deletion.
+	Expires hlc.Timestamp
 	// Deleted marks a tombstone, which has no value. An empty value is not one.
 	Deleted bool
 	// Backfill marks a version that was written into the past, at Local.
@@ -30,19 +33,20 @@ type Version struct {
 const (
 	flagDeleted byte = 1 << iota
 	flagBackfill
-	flagLocal // the local timestamp follows
+	flagLocal   // the local timestamp follows
+	flagExpires // and then the expiry
 
-	knownFlags = flagDeleted | flagBackfill | flagLocal
+	knownFlags = flagDeleted | flagBackfill | flagLocal | flagExpires
 )
 
-const localLen = 8
+const timestampLen = 8
 
 // Put adds v to the batch, replacing any version of that key with the same
 // timestamp. It neither reads nor allocates. It returns the version's logical
 // size: its engine key and value, before compression.
 func Put(b *pebble.Batch, s Space, v Version) (bytes int, err error) {
 	var flags byte
-	headerLen := 1
+	header := make([]byte, 1, 1+2*timestampLen)
 	if v.Deleted {
 		flags |= flagDeleted
 		v.Value = nil
@@ -52,17 +56,18 @@ func Put(b *pebble.Batch, s Space, v Version) (bytes int, err error) {
 	}
 	if v.Local != 0 && v.Local != v.Timestamp {
 		flags |= flagLocal
-		headerLen += localLen
+		header = binary.BigEndian.AppendUint64(header, uint64(v.Local))
 	}
+	if v.Expires != 0 {
+		flags |= flagExpires
+		header = binary.BigEndian.AppendUint64(header, uint64(v.Expires))
+	}
+	header[0] = flags
 
-	keyLen, valueLen := keyOverhead+len(v.Key)+suffixLen, headerLen+len(v.Value)
+	keyLen, valueLen := keyOverhead+len(v.Key)+suffixLen, len(header)+len(v.Value)
 	op := b.SetDeferred(keyLen, valueLen)
 	appendSuffix(AppendKey(op.Key[:0], s, v.Key), v.Timestamp)
-	op.Value[0] = flags
-	if flags&flagLocal != 0 {
-		binary.BigEndian.PutUint64(op.Value[1:], uint64(v.Local))
-	}
-	copy(op.Value[headerLen:], v.Value)
+	copy(op.Value[copy(op.Value, header):], v.Value)
 	if err := op.Finish(); err != nil {
 		return 0, fmt.Errorf("mvcc: put %q: %w", v.Key, err)
 	}
@@ -79,12 +84,15 @@ func (v *Version) decodeValue(stored []byte) error {
 		return v.corrupt(fmt.Sprintf("has unknown flags %#02x; a newer release may have written it", flags))
 	}
 	v.Deleted, v.Backfill = flags&flagDeleted != 0, flags&flagBackfill != 0
-	v.Local = v.Timestamp
+	v.Local, v.Expires = v.Timestamp, 0
+	if len(rest) < bits.OnesCount8(flags&(flagLocal|flagExpires))*timestampLen {
+		return v.corrupt("has a truncated header")
+	}
 	if flags&flagLocal != 0 {
-		if len(rest) < localLen {
-			return v.corrupt("has a truncated header")
-		}
-		v.Local, rest = hlc.Timestamp(binary.BigEndian.Uint64(rest)), rest[localLen:]
+		v.Local, rest = hlc.Timestamp(binary.BigEndian.Uint64(rest)), rest[timestampLen:]
+	}
+	if flags&flagExpires != 0 {
+		v.Expires, rest = hlc.Timestamp(binary.BigEndian.Uint64(rest)), rest[timestampLen:]
 	}
 	v.Value = rest[:len(rest):len(rest)]
 	return nil
@@ -99,4 +107,22 @@ func Decode(engineKey, stored []byte) (Version, error) {
 	v := Version{Key: KeyOf(engineKey), Timestamp: timestampOf(engineKey)}
 	err := v.decodeValue(stored)
 	return v, err
+}
+
+// Birth is when the version came into being for reads of the present.
+func (v *Version) Birth() hlc.Timestamp {
+	if v.Backfill {
+		return max(v.Timestamp, v.Local)
+	}
+	return v.Timestamp
+}
+
+// LiveAt reports whether the version is neither a deletion nor expired by ts.
+func (v *Version) LiveAt(ts hlc.Timestamp) bool {
+	return !v.Deleted && (v.Expires == 0 || ts < v.Expires)
+}
+
+// Remove adds the removal of a version to the batch. bytes is about its size.
+func Remove(b *pebble.Batch, s Space, key []byte, ts hlc.Timestamp, bytes uint32) error {
+	return b.DeleteSized(appendSuffix(AppendKey(make([]byte, 0, 128), s, key), ts), bytes, nil)
 }

@@ -26,7 +26,7 @@ type View struct {
 	Current bool
 }
 
-// Latest sees the newest version of every key.
+// Latest sees the newest version of every key, as if none ever expired.
 var Latest = View{Timestamp: hlc.Max}
 
 // ReadWithinUncertaintyInterval is the error of a current read that met a
@@ -64,8 +64,8 @@ func (v View) ceiling() hlc.Timestamp {
 
 // birth is the time at which ver comes into being for this view.
 func (v View) birth(ver *Version) hlc.Timestamp {
-	if v.Current && ver.Backfill {
-		return max(ver.Timestamp, ver.Local)
+	if v.Current {
+		return ver.Birth()
 	}
 	return ver.Timestamp
 }
@@ -83,14 +83,19 @@ func (v View) judge(ver *Version) visibility {
 
 // result turns the version that decides a read into its outcome.
 func (v View) result(ver *Version, vis visibility) (live bool, err error) {
-	if vis == uncertain {
-		return false, &ReadWithinUncertaintyInterval{
-			Key:      bytes.Clone(ver.Key),
-			Read:     v.Timestamp,
-			Version:  v.birth(ver),
-			Limit:    v.Limit,
-			Observed: v.Observed,
+	at := v.birth(ver)
+	if vis == visible {
+		// An expiry is a deletion whose local timestamp is its own.
+		expiry := Version{Timestamp: ver.Expires, Local: ver.Expires}
+		if ver.Expires == 0 || v.Timestamp == hlc.Max {
+			return !ver.Deleted, nil
+		}
+		if vis, at = v.judge(&expiry), ver.Expires; vis == hidden {
+			return true, nil
 		}
 	}
-	return vis == visible && !ver.Deleted, nil
+	if vis == uncertain {
+		return false, &ReadWithinUncertaintyInterval{Key: bytes.Clone(ver.Key), Read: v.Timestamp, Version: at, Limit: v.Limit, Observed: v.Observed}
+	}
+	return false, nil
 }

@@ -28,6 +28,8 @@ const (
 	// windowBytes is fixed, which spares the pings that gRPC sizes windows with.
 	windowBytes = 4 << 20
 	bufferBytes = 128 << 10
+	// maxStreams bounds one connection's watches and unary calls.
+	maxStreams = 32 << 10
 )
 
 // DialOptions say how to reach a node. The zero value is plain TCP.
@@ -129,7 +131,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
-		grpc.MaxConcurrentStreams(maxCalls),
+		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.NumStreamWorkers(64),
 		grpc.WaitForHandlers(true),
 		grpc.InitialWindowSize(windowBytes),

@@ -40,7 +40,7 @@ type Coordinator struct {
 	Now func() (hlc.Timestamp, error)
 }
 
-// Commit applies a COMMIT or a DELETE_SPAN atomically, and returns the request's
+// Commit applies a write atomically, with the check of its fence, and returns the request's
 // result. A span with too many keys for that is deleted only up to its Resume.
 func (c *Coordinator) Commit(ctx context.Context, cmd *peerpb.Command) (result *peerpb.Result, _ error) {
 	var failure error
@@ -59,7 +59,7 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 	if err != nil {
 		return nil, err
 	}
-	if cmd.Within(bounds) {
+	if cmd.Fence == nil && cmd.Within(bounds) {
 		result, err := c.Ranges.Write(ctx, cmd)
 		if result.GetMisplaced() {
 			return nil, nil
@@ -89,7 +89,7 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 		return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "not every range answered: %v", failure)
 	}
 	// A share that did not answer is left to its leader.
-	var locked []*kvpb.Span
+	var locked []*peerpb.Share
 	for i, s := range shares {
 		if answers[i].GetStanding() == peerpb.Result_PREPARED {
 			locked = append(locked, s.prepare.Attempt.Share)
@@ -112,8 +112,8 @@ func (c *Coordinator) try(ctx context.Context, cmd *peerpb.Command) (*peerpb.Res
 
 var aborted = &peerpb.Result{Standing: peerpb.Result_ABORTED}
 
-// Decide returns an attempt's outcome from what each share has answered, or nil
-// if that depends on a missing answer.
+// Decide returns an attempt's outcome from what each share has answered, home first,
+// or nil if that depends on a missing answer.
 func Decide(answers []*peerpb.Result) *peerpb.Result {
 	outcome := &peerpb.Result{Standing: peerpb.Result_COMMITTED}
 	for _, standing := range []peerpb.Result_Standing{peerpb.Result_COMMITTED, peerpb.Result_ABORTED, peerpb.Result_NONE} {
@@ -127,8 +127,13 @@ func Decide(answers []*peerpb.Result) *peerpb.Result {
 			return nil
 		}
 	}
+	validUntil := uint64(hlc.Max)
 	for _, a := range answers {
-		outcome.Stamp, outcome.Deleted = max(outcome.Stamp, a.Stamp), outcome.Deleted+a.Deleted
+		outcome.Stamp, validUntil = max(outcome.Stamp, a.Stamp), min(validUntil, a.ValidUntil)
+		outcome.Deleted, outcome.Value = outcome.Deleted+a.Deleted, outcome.Value+a.Value
+	}
+	if outcome.Resume = answers[0].Resume; outcome.Stamp >= validUntil {
+		return aborted // something that it read had expired by then
 	}
 	return outcome
 }
@@ -140,7 +145,8 @@ func (c *Coordinator) explain(ctx context.Context, cmd *peerpb.Command, shares [
 	}
 	for i, answer := range answers {
 		if answer.GetResume() != nil {
-			return c.Ranges.Write(ctx, inheritRequest(&peerpb.Command{Kind: cmd.Kind, Key: cmd.Key, End: cmd.End, Stepwise: true}, cmd))
+			cmd.Stepwise = true
+			return nil, nil
 		}
 		if answer.GetError() == nil {
 			continue

@@ -28,8 +28,8 @@
 //  1. Every share is sent at once. Its range checks that what was read has not
 //     changed and locks the keys, or records that it never will.
 //  2. The transaction is committed exactly when all shares are prepared, at the
-//     highest of their stamps. This is the point of no return, and the client is
-//     answered here, after one round of Raft.
+//     highest of their stamps, unless something that it read has expired by then.
+//     This is the point of no return. The client is answered here, after one round of Raft.
 //  3. Each share is resolved: its versions are written, and its locks go.
 //
 // If the coordinator dies in step 1, some shares are prepared and some never

@@ -39,14 +39,15 @@ func (c *Coordinator) cut(ctx context.Context, cmd *peerpb.Command, now hlc.Time
 			return nil, err
 		}
 		span := keys.Within(bounds).Hull()
-		s := &share{prepare: &peerpb.Command{
-			Kind: peerpb.Command_PREPARE, Key: span.Start, Attempt: &peerpb.Attempt{Share: span},
-			Snapshot: cmd.Snapshot, Reads: kvpb.Spans(cmd.Reads).Within(span), Age: cmd.Age, Backfill: cmd.Backfill,
-		}}
-		if cmd.Kind == peerpb.Command_DELETE_SPAN {
-			s.prepare.Clear = span
+		p := &peerpb.Command{
+			Kind: cmd.Kind, Key: span.Start, End: span.End, Attempt: &peerpb.Attempt{Share: &peerpb.Share{Span: span}},
+			Value: cmd.Value, IfAbsent: cmd.IfAbsent, IfVersion: cmd.IfVersion, At: cmd.At, TtlMs: cmd.TtlMs, Backfill: cmd.Backfill, RetentionMs: cmd.RetentionMs,
+			Snapshot: cmd.Snapshot, Reads: kvpb.Spans(cmd.Reads).Within(span), Age: cmd.Age,
 		}
-		if shares = append(shares, s); len(bounds.End) == 0 {
+		if p.Stepwise = cmd.Stepwise; p.Stepwise {
+			p.End = cmd.End
+		}
+		if shares = append(shares, &share{prepare: p}); len(bounds.End) == 0 || p.Stepwise {
 			break
 		}
 		if keys = keys.From(bounds.End); len(keys) > 0 {
@@ -72,19 +73,32 @@ func (c *Coordinator) cut(ctx context.Context, cmd *peerpb.Command, now hlc.Time
 	i := holder(cmd.Key)
 	shares[0], shares[i] = shares[i], shares[0]
 	home := shares[0].prepare
-	inheritRequest(home, cmd)
+	inheritRequest(home, cmd).Delta = cmd.Delta
+	if cmd.Fence != nil {
+		key := LockKey(cmd.Fence.Lock)
+		fence := &peerpb.Command{
+			Kind: peerpb.Command_COMMIT, System: true, Key: key, Fence: cmd.Fence, Age: cmd.Age,
+			Attempt: &peerpb.Attempt{Share: &peerpb.Share{Span: kvpb.Point(key), System: true}},
+		}
+		if shares = append(shares, &share{prepare: fence}); !cmd.Backfill {
+			fence.At = cmd.At // both are stamped with it, so the commit is too
+		}
+	}
 	id := make([]byte, 16)
 	_, _ = rand.Read(id) // never fails
 	grace := leastGrace + time.Duration(cmd.SizeVT()>>20)*gracePerMegabyte + time.Duration(len(shares))*gracePerShare
 	for i, s := range shares {
 		a := s.prepare.Attempt
-		a.Id, a.Deadline, a.GraceMs, a.Home = id, uint64(now.Add(grace+attemptTime)), uint32(grace.Milliseconds()), home.Attempt.Share
+		a.Id, a.Deadline, a.GraceMs, a.Home = id, uint64(max(now, hlc.Timestamp(cmd.At)).Add(grace+attemptTime)), uint32(grace.Milliseconds()), home.Attempt.Share
 		if i > 0 {
 			home.Attempt.Others = append(home.Attempt.Others, a.Share)
 		}
 	}
 	return shares, nil
 }
+
+// LockKey returns the key, in the system range, of a user's lock.
+func LockKey(name string) []byte { return []byte("lock/" + name) }
 
 // inheritRequest has a command answer to the request record of another.
 func inheritRequest(to, from *peerpb.Command) *peerpb.Command {

@@ -22,14 +22,16 @@ func TestRead(t *testing.T) {
 		versions []version
 		want     string // the version found, the final timestamp and the retries
 	}{
-		"nothing above":                    {1500, nil, "900 1000 0"},
-		"uncertain":                        {1500, []version{{Timestamp: 1200}}, "1200 1300 1"},
-		"one retry covers them all":        {1500, []version{{Timestamp: 1100}, {Timestamp: 1200}}, "1200 1300 1"},
-		"with no interval it is missed":    {0, []version{{Timestamp: 1200}}, "900 1000 0"},
-		"written after the leader's visit": {1500, []version{{Timestamp: 1400}}, "900 1000 0"},
-		"prepared before it, moved above":  {1500, []version{{Timestamp: 1400, Local: 1250}}, "1400 1400 1"},
-		"beyond the limit":                 {1500, []version{{Timestamp: 1600, Local: 1250}}, "900 1000 0"},
-		"a backfill counts from its stamp": {1500, []version{{Timestamp: 950, Local: 1200, Backfill: true}}, "950 1300 1"},
+		"nothing above":                           {1500, nil, "900 1000 0"},
+		"uncertain":                               {1500, []version{{Timestamp: 1200}}, "1200 1300 1"},
+		"one retry covers them all":               {1500, []version{{Timestamp: 1100}, {Timestamp: 1200}}, "1200 1300 1"},
+		"with no interval it is missed":           {0, []version{{Timestamp: 1200}}, "900 1000 0"},
+		"written after the leader's visit":        {1500, []version{{Timestamp: 1400}}, "900 1000 0"},
+		"prepared before it, moved above":         {1500, []version{{Timestamp: 1400, Local: 1250}}, "1400 1400 1"},
+		"beyond the limit":                        {1500, []version{{Timestamp: 1600, Local: 1250}}, "900 1000 0"},
+		"an expiry is as uncertain as a deletion": {1500, []version{{Timestamp: 950, Expires: 1200}}, "0 1300 1"},
+		"one that is still to come is not":        {1500, []version{{Timestamp: 950, Expires: 1400}}, "950 1000 0"},
+		"a backfill counts from its stamp":        {1500, []version{{Timestamp: 950, Local: 1200, Backfill: true}}, "950 1300 1"},
 	} {
 		options := mvcc.Options(1 << 20)
 		options.FS = vfs.NewMem()

@@ -46,8 +46,7 @@ func (a *app) del(ctx context.Context, f delFlags, args []string) error {
 	if !single && f.ifVersion.given() {
 		return usage("--if-version needs a single key, not a span")
 	}
-	// No key is empty, so none sorts before a zero byte.
-	if span.Start <= "\x00" && span.End == "" && !f.yes {
+	if everything(span) && !f.yes {
 		if err := a.confirm("delete every key"); err != nil {
 			return err
 		}
@@ -70,6 +69,9 @@ func (a *app) del(ctx context.Context, f delFlags, args []string) error {
 		Deleted uint64 `json:"deleted"`
 	}{newWriteResultJSON(result), result.Deleted}, strconv.FormatUint(result.Deleted, 10))
 }
+
+// everything reports whether a span holds every key. None is empty, so none sorts before a zero byte.
+func everything(span client.Span) bool { return span.Start <= "\x00" && span.End == "" }
 
 // confirm asks on a terminal whether to do something drastic, and elsewhere refuses.
 func (a *app) confirm(action string) error {

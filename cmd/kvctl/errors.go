@@ -37,6 +37,11 @@ type missError struct{ key, token string }
 func (m missError) Error() string { return "key not found: " + quote(m.key) }
 func (missError) Unwrap() error   { return client.ErrNotFound }
 
+// exitStatus is that of another program, which has said why.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
 // tokenOf returns the session token of a miss or a failed condition.
 func tokenOf(err error) string {
 	if miss, ok := errors.AsType[missError](err); ok {
@@ -61,6 +66,7 @@ func classify(err error) (code string, exit int) {
 		{client.ErrNotFound, "not_found", 3},
 		{client.ErrConditionFailed, "condition_failed", 4},
 		{client.ErrConflict, "conflict", 4},
+		{client.ErrFenced, "fenced", 4},
 		{client.ErrUnavailable, "unavailable", 5},
 		{client.ErrTimestampRefused, "timestamp_refused", 7},
 		{client.ErrWrongCluster, "wrong_cluster", 1},
@@ -75,6 +81,9 @@ func classify(err error) (code string, exit int) {
 
 // report prints err, and returns its exit code.
 func (a *app) report(err error) int {
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	code, exit := classify(err)
 	message := printable(err.Error())
 	if h, ok := errors.AsType[*hinted](err); ok {

@@ -47,7 +47,7 @@ func (a *app) export(ctx context.Context, f exportFlags, args []string) error {
 			return stream(ctx, a, a.client.History, span, options, a.saveRead, show)
 		}
 		return stream(ctx, a, a.client.Scan, span, options, a.saveRead, func(item client.Item) error {
-			return show(client.Version{Key: item.Key, Value: item.Value, Timestamp: item.Timestamp})
+			return show(client.Version{Key: item.Key, Value: item.Value, Timestamp: item.Timestamp, Expires: item.Expires})
 		})
 	})
 }

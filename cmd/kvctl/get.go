@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-kv/tidemark/client"
-	"github.com/tidemark-kv/tidemark/hlc"
 )
 
 // getter is the get command's flags and behaviour.
@@ -127,10 +126,9 @@ func (g *getter) printItem(item client.Item) error {
 	switch {
 	case g.format == jsonFormat:
 		return g.printJSON(struct {
-			pairJSON
-			Timestamp hlc.Timestamp `json:"ts"`
+			itemJSON
 			readJSON
-		}{newPairJSON(item.Key, item.Value, !g.keysOnly), item.Timestamp, newReadJSON(item.Read)})
+		}{itemJSON{newPairJSON(item.Key, item.Value, !g.keysOnly), item.Timestamp, item.Expires}, newReadJSON(item.Read)})
 	case g.keysOnly:
 		return g.printLine(quote(item.Key))
 	}

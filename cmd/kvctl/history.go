@@ -51,6 +51,9 @@ func (a *app) history(ctx context.Context, f historyFlags, args []string) error 
 		if !v.Deleted {
 			fields = append(fields[:2], "put", quote(string(v.Value)))
 		}
+		if v.Expires != 0 {
+			fields = append(fields, "expires "+v.Expires.String())
+		}
 		if v.BackfilledAt != 0 {
 			fields = append(fields, "backfilled at "+v.BackfilledAt.String())
 		}
@@ -64,6 +67,7 @@ func (a *app) printVersionJSON(v client.Version) error {
 		pairJSON
 		Timestamp    hlc.Timestamp `json:"ts"`
 		Deleted      bool          `json:"deleted,omitempty"`
+		Expires      hlc.Timestamp `json:"expires,omitempty"`
 		BackfilledAt hlc.Timestamp `json:"backfilled_at,omitempty"`
-	}{newPairJSON(v.Key, v.Value, !v.Deleted), v.Timestamp, v.Deleted, v.BackfilledAt})
+	}{newPairJSON(v.Key, v.Value, !v.Deleted), v.Timestamp, v.Deleted, v.Expires, v.BackfilledAt})
 }

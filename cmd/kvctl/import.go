@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,9 +21,12 @@ type importer struct {
 	*app
 	flags    writeFlags
 	backfill bool
+	source   string // the value of --format
+	leaseTTL lifeFlag
 
-	count    int // the versions written
-	lastLine int // every line up to this one is written
+	unit     string // what the input is counted in
+	count    int    // the versions written
+	lastLine int    // every line up to this one is written
 	result   client.WriteResult
 }
 
@@ -39,12 +44,15 @@ func (a *app) importCommand() *cobra.Command {
 Lines are written in order, in batches. At a bad line the import stops, with everything
 before it written. Running it again is safe.`,
 		Example: `  kvctl import users.jsonl
-  kvctl export '' --prefix --history | kvctl -e 127.0.0.1:8420 import - --backfill`,
+  kvctl export '' --prefix --history | kvctl -e 127.0.0.1:8420 import - --backfill
+  etcdctl get '' --prefix -w json | kvctl import - --format etcd`,
 		Args: operands(1, 1),
 		RunE: a.connected(im.run),
 	}
 	im.flags.register(cmd)
 	cmd.Flags().BoolVar(&im.backfill, "backfill", false, `write each line at its "ts", which changes history`)
+	cmd.Flags().StringVar(&im.source, "format", "jsonl", "jsonl, or etcd for the output of 'etcdctl get --prefix -w json'")
+	cmd.Flags().Var(&im.leaseTTL, "lease-ttl", "have the keys that had a lease in etcd expire after this long")
 	return cmd
 }
 
@@ -61,12 +69,27 @@ func (im *importer) run(ctx context.Context, args []string) error {
 		}
 		in = file
 	}
-	if err := im.writeAll(ctx, in, size); err != nil {
+	var add func(*batch) error
+	etcd := newEtcdReader(in, time.Duration(im.leaseTTL))
+	switch {
+	case im.source == "jsonl" && im.leaseTTL == 0:
+		im.unit, add = "line", newBatchReader(in, im.backfill).readLine
+	case im.source == "etcd" && !im.backfill:
+		im.unit, add = "key", etcd.readKey
+	default:
+		return usage("--format is jsonl, which takes --backfill, or etcd, which takes --lease-ttl")
+	}
+	if err := im.writeAll(ctx, add, size); err != nil {
 		return err
 	}
-	line := "imported 0 lines"
+	if etcd.leased > 0 && im.leaseTTL == 0 {
+		im.diagnose(struct {
+			Leased int `json:"leased"`
+		}{etcd.leased}, plural(etcd.leased, "key")+" had a lease, whose TTL is not in the file, and will not expire. To have them expire, import again with --lease-ttl.")
+	}
+	line := "imported " + plural(0, im.unit)
 	if im.count > 0 {
-		line = fmt.Sprintf("imported %s, readable at %v", plural(im.count, "line"), im.result.Timestamp)
+		line = fmt.Sprintf("imported %s, readable at %v", plural(im.count, im.unit), im.result.Timestamp)
 	}
 	return im.print(struct {
 		Imported  int           `json:"imported"`
@@ -77,13 +100,13 @@ func (im *importer) run(ctx context.Context, args []string) error {
 
 // writeAll writes one batch at a time, which keeps the file's order, while the
 // next is being read.
-func (im *importer) writeAll(ctx context.Context, in io.Reader, size int64) error {
+func (im *importer) writeAll(ctx context.Context, add func(*batch) error, size int64) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	bar := im.progress("importing", size, true)
 	defer bar.close()
 	batches := make(chan batch)
-	go readBatches(ctx, in, im.backfill, batches)
+	go readBatches(ctx, add, batches)
 	for {
 		select {
 		case <-ctx.Done():
@@ -123,7 +146,7 @@ func (im *importer) writeBatch(ctx context.Context, versions []client.Version, l
 		if err := im.writeBatch(ctx, versions[:bad], lines[:bad]); err != nil {
 			return err
 		}
-		err = fmt.Errorf("line %d: %w", lines[bad], err)
+		err = fmt.Errorf("%s %d: %w", im.unit, lines[bad], err)
 	}
 	switch {
 	case errors.Is(err, client.ErrUnknownOutcome):
@@ -140,7 +163,7 @@ func (im *importer) batchID(versions []client.Version) string {
 	hash := sha256.New()
 	hash.Write(fmt.Appendf(nil, "%q %t %d", im.flags.requestID, im.backfill, im.count))
 	for _, v := range versions {
-		hash.Write(fmt.Appendf(nil, " %d %t %d %d %s%s", uint64(v.Timestamp), v.Deleted, len(v.Key), len(v.Value), v.Key, v.Value))
+		hash.Write(fmt.Appendf(nil, " %d %d %d %t %d %d %s%s", uint64(v.Timestamp), uint64(v.Expires), v.TTL, v.Deleted, len(v.Key), len(v.Value), v.Key, v.Value))
 	}
 	return fmt.Sprintf("import-%x", hash.Sum(nil))
 }
@@ -150,19 +173,20 @@ func (im *importer) batchID(versions []client.Version) string {
 func (im *importer) stopped(err error, unsure int) error {
 	var account string
 	if im.lastLine > 0 {
-		account = lineRange(1, im.lastLine) + " written. "
+		account = im.stretch(1, im.lastLine) + " written. "
 	}
 	if unsure > 0 {
-		account += lineRange(im.lastLine+1, unsure) + " possibly written. "
+		account += im.stretch(im.lastLine+1, unsure) + " possibly written. "
 	}
-	return withHint(err, "%sNothing from line %d on was written. It is safe to run the import again.", account, max(im.lastLine, unsure)+1)
+	return withHint(err, "%sNothing from %s %d on was written. It is safe to run the import again.", account, im.unit, max(im.lastLine, unsure)+1)
 }
 
-func lineRange(first, last int) string {
+func (im *importer) stretch(first, last int) string {
+	unit := strings.ToUpper(im.unit[:1]) + im.unit[1:]
 	if first == last {
-		return fmt.Sprintf("Line %d was", first)
+		return fmt.Sprintf("%s %d was", unit, first)
 	}
-	return fmt.Sprintf("Lines %d-%d were", first, last)
+	return fmt.Sprintf("%ss %d-%d were", unit, first, last)
 }
 
 func plural(n int, noun string) string {

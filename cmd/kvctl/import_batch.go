@@ -23,19 +23,17 @@ const (
 // batch is a run of good lines.
 type batch struct {
 	versions []client.Version
-	lines    []int // the line number of each
+	lines    []int // the number of each one's line, or of its key in a file of etcd's
 	bytes    int   // of input
 	end      error // why no batch follows: io.EOF, or what is wrong with the next line
 }
 
-// readBatches sends in's lines to out, until a batch has an end or ctx has.
-func readBatches(ctx context.Context, in io.Reader, backfill bool, out chan<- batch) {
-	r := batchReader{scanner: bufio.NewScanner(withoutBOM(in)), backfill: backfill}
-	r.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
+// readBatches sends batches that add has filled to out, until one has an end or ctx has.
+func readBatches(ctx context.Context, add func(*batch) error, out chan<- batch) {
 	for {
 		var b batch
 		for b.end == nil && len(b.versions) < batchVersions && b.bytes < batchBytes {
-			b.end = r.readLine(&b)
+			b.end = add(&b)
 		}
 		select {
 		case out <- b:
@@ -54,6 +52,12 @@ type batchReader struct {
 	backfill bool
 	line     int
 	previous client.Version
+}
+
+func newBatchReader(in io.Reader, backfill bool) *batchReader {
+	r := &batchReader{scanner: bufio.NewScanner(withoutBOM(in)), backfill: backfill}
+	r.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
+	return r
 }
 
 // readLine adds the next line to b.

@@ -21,8 +21,8 @@ type lineParser struct{ decoder jsontext.Decoder }
 
 // record is the fields of one line. Those that it lacks are nil.
 type record struct {
-	key, value, timestamp *string
-	deleted               bool
+	key, value, timestamp, expires *string
+	deleted                        bool
 }
 
 // parse returns the version on a line. Unless it is for a backfill, its timestamp
@@ -56,7 +56,17 @@ func (p *lineParser) parse(line []byte, backfill bool) (v client.Version, err er
 			return v, fmt.Errorf(`"ts": %w`, err)
 		}
 	}
-	return v, (&kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp)}).Validate(backfill)
+	if r.expires != nil {
+		if v.Expires, err = hlc.Parse(*r.expires); err != nil {
+			return v, fmt.Errorf(`"expires": %w`, err)
+		}
+		v.Expires = max(v.Expires, 1) // zero is "never"
+	}
+	return v, validate(v, backfill)
+}
+
+func validate(v client.Version, backfill bool) error {
+	return (&kvpb.Version{Key: []byte(v.Key), Value: v.Value, Timestamp: uint64(v.Timestamp), Deleted: v.Deleted, Expires: uint64(v.Expires)}).Validate(backfill)
 }
 
 func (p *lineParser) readRecord(line []byte) (r record, err error) {
@@ -98,6 +108,8 @@ func (r *record) set(name string, token jsontext.Token) error {
 		field = &r.value
 	case "ts":
 		field = &r.timestamp
+	case "expires":
+		field = &r.expires
 	case "backfilled_at":
 		field = new(*string) // it describes the cluster that the line came from
 	case "deleted":
@@ -106,7 +118,7 @@ func (r *record) set(name string, token jsontext.Token) error {
 		}
 		return nil
 	default:
-		return fmt.Errorf("unknown field %q; the fields are key, key_base64, value, value_base64, ts, deleted and backfilled_at", name)
+		return fmt.Errorf("unknown field %q; the fields are key, key_base64, value, value_base64, ts, expires, deleted and backfilled_at", name)
 	}
 	if token.Kind() != '"' {
 		return fmt.Errorf("%q must be a string, in double quotes", name)

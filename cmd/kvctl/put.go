@@ -19,6 +19,7 @@ type putFlags struct {
 	write              writeFlags
 	at, ifVersion      timeFlag
 	backfill, ifAbsent bool
+	ttl                lifeFlag
 }
 
 func (a *app) putCommand() *cobra.Command {
@@ -30,6 +31,7 @@ func (a *app) putCommand() *cobra.Command {
 		Example: `  kvctl put colour red
   kvctl put logo < logo.png
   kvctl put owner ada --if-absent
+  kvctl put sessions/4f2a ada --ttl 30m
   kvctl put price 12 --at +5s
   kvctl put price 10 --at -1h --backfill
   kvctl put -- options -verbose`,
@@ -40,6 +42,7 @@ func (a *app) putCommand() *cobra.Command {
 	f.write.register(cmd)
 	cmd.Flags().Var(&f.at, "at", "write at exactly this time, up to a minute ahead")
 	cmd.Flags().BoolVar(&f.backfill, "backfill", false, "allow --at to be in the past, which changes history")
+	cmd.Flags().Var(&f.ttl, "ttl", "have the value expire after this long; a put without it clears an expiry")
 	cmd.Flags().BoolVar(&f.ifAbsent, "if-absent", false, "write only if the key has no value")
 	cmd.Flags().Var(&f.ifVersion, "if-version", "write only if the key's value has this timestamp")
 	return cmd
@@ -57,7 +60,7 @@ func (a *app) put(ctx context.Context, f putFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	options, err := a.withTime(ctx, addIf(f.write.options(), f.ifAbsent, client.IfAbsent()), client.IfVersion, f.ifVersion)
+	options, err := a.withTime(ctx, addIf(f.ttl.addTo(f.write.options()), f.ifAbsent, client.IfAbsent()), client.IfVersion, f.ifVersion)
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"strconv"
+
+	"github.com/tidemark-kv/tidemark/hlc"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +65,9 @@ func (a *app) readAt(ctx context.Context, at timeFlag, options []client.Option, 
 			err = read(options)
 		}
 	}
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Oldest != 0 {
+		return withHint(err, "To read the oldest that is left:\n  %s", a.commandLine([]string{"at"}, "--at="+refusal.Oldest.String()))
+	}
 	if errors.Is(err, client.ErrTimestampRefused) {
 		return withHint(err, "To read the present instead:\n  %s", a.commandLine([]string{"at"}))
 	}
@@ -89,6 +95,11 @@ func stream[T any](
 		if err != nil {
 			return err
 		}
+	}
+	if info.Collected != 0 {
+		a.diagnose(struct {
+			Collected hlc.Timestamp `json:"collected"`
+		}{info.Collected}, fmt.Sprintf("The history is cut short: what was replaced or deleted by %v has been collected.", info.Collected))
 	}
 	if empty {
 		return served(info)

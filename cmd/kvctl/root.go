@@ -46,7 +46,7 @@ SPAN is KEY, KEY --prefix, or START END (END excluded; '' is open).
 TIME is a timestamp as printed, RFC 3339 with a zone, now, -5m, +2s, @SECONDS or 0xPACKED.
 Each global flag has an environment variable, such as KVCTL_ENDPOINTS. The flag wins.
 
-Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 condition failed or conflict,
+Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 condition failed, conflict or fenced,
 5 unavailable (nothing was written), 6 outcome unknown, 7 timestamp refused.`,
 		Example: `  kvctl put colour red
   kvctl get colour
@@ -66,6 +66,8 @@ Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 key not found, 4 cond
 
 	root.AddCommand(
 		a.putCommand(), a.getCommand(), a.delCommand(), a.incrCommand(), a.historyCommand(), a.txnCommand(),
+		a.diffCommand(), a.revertCommand(), a.watchCommand(), a.lockCommand(), a.locksCommand(), a.unlockCommand(),
+		a.retentionCommand(), a.gcCommand(),
 		a.importCommand(), a.exportCommand(), a.nowCommand(), a.statusCommand(), a.clocksCommand(),
 		a.rangesCommand(), a.initCommand(), a.splitCommand(), a.transferCommand(), a.replicasCommand(), a.verifyCommand(),
 		a.decommissionCommand(), a.rotateTokenKeyCommand(),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -54,4 +55,36 @@ func (a *app) withTime(ctx context.Context, options []client.Option, option func
 	}
 	ts, err := a.resolve(ctx, t)
 	return append(options, option(ts)), err
+}
+
+// lifeFlag is the value of a flag that takes how long something lasts, or 0 if it was not given.
+type lifeFlag time.Duration
+
+func (l *lifeFlag) Type() string { return "DURATION" }
+
+func (l *lifeFlag) String() string {
+	if *l == 0 {
+		return ""
+	}
+	return time.Duration(*l).String()
+}
+
+func (l *lifeFlag) Set(s string) error {
+	d, err := hlc.ParseDuration(s)
+	if *l = lifeFlag(d); err != nil || d < time.Millisecond {
+		return usage("%s is not a duration of at least 1ms, such as 30s, 5m, 12h or 7d", quote(s))
+	}
+	return nil
+}
+
+func (l lifeFlag) addTo(options []client.Option) []client.Option {
+	return addIf(options, l != 0, client.TTL(time.Duration(l)))
+}
+
+// required returns the timestamp of a flag that must be given.
+func (a *app) required(ctx context.Context, name string, t timeFlag) (hlc.Timestamp, error) {
+	if !t.given() {
+		return 0, withHint(usage("--%s TIME is missing", name), "For example:\n%s", a.cmd.Example)
+	}
+	return a.resolve(ctx, t)
 }

@@ -13,7 +13,7 @@ import (
 const statementHelp = `  begin                     take the snapshot now; otherwise the first read does
   get KEY                   a missing key is no error
   scan PREFIX
-  put KEY VALUE
+  put KEY VALUE [TTL]
   del KEY
   incr KEY [N]
   expect KEY VALUE          exit 4 unless this holds
@@ -69,7 +69,13 @@ func (s *script) parse(ctx context.Context, verb string, args []string) (_ step,
 	case "scan":
 		return func(ctx context.Context) (row, error) { return s.scan(ctx, key) }, nil
 	case "put":
-		return s.quiet(true, func(context.Context) error { return s.tx.Put(key, []byte(args[1])) }), nil
+		var ttl lifeFlag
+		if len(args) == 3 {
+			if err := ttl.Set(args[2]); err != nil {
+				return nil, withHint(err, "Quote a value that has spaces.")
+			}
+		}
+		return s.quiet(true, func(context.Context) error { return s.tx.Put(key, []byte(args[1]), ttl.addTo(nil)...) }), nil
 	case "del":
 		return s.quiet(true, func(context.Context) error { return s.tx.Delete(key) }), nil
 	case "incr":
@@ -120,6 +126,7 @@ func (s *script) begin(ctx context.Context) (row, error) {
 type itemJSON struct {
 	pairJSON
 	Timestamp hlc.Timestamp `json:"ts,omitempty"`
+	Expires   hlc.Timestamp `json:"expires,omitempty"`
 }
 
 func newItemRow(item client.Item, found bool) (itemJSON, string) {
@@ -127,7 +134,7 @@ func newItemRow(item client.Item, found bool) (itemJSON, string) {
 	if found {
 		value = quote(string(item.Value))
 	}
-	return itemJSON{newPairJSON(item.Key, item.Value, found), item.Timestamp}, quote(item.Key) + "\t" + value
+	return itemJSON{newPairJSON(item.Key, item.Value, found), item.Timestamp, item.Expires}, quote(item.Key) + "\t" + value
 }
 
 func (s *script) get(ctx context.Context, key string) (row, error) {

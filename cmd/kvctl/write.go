@@ -19,11 +19,25 @@ import (
 type writeFlags struct {
 	strict    bool
 	requestID string
+	fence     fenceFlag
+}
+
+// fenceFlag is the value of --fence.
+type fenceFlag client.Fence
+
+func (f *fenceFlag) String() string { return f.Lock }
+func (f *fenceFlag) Type() string   { return "NAME:TOKEN" }
+
+func (f *fenceFlag) Set(s string) error {
+	fence, err := client.ParseFence(s)
+	*f = fenceFlag(fence)
+	return err
 }
 
 func (f *writeFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.strict, "strict", false, "wait out the max clock offset, so that whatever starts later has a higher timestamp")
 	cmd.Flags().StringVar(&f.requestID, "request-id", "", "repeating the command with this `ID` within ten minutes returns the first result")
+	cmd.Flags().Var(&f.fence, "fence", "write only while this grant of a lock is held; see 'kvctl lock'")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		// Most likely an unset shell variable, and the write would go unprotected.
 		if cmd.Flags().Changed("request-id") && f.requestID == "" {
@@ -34,7 +48,8 @@ func (f *writeFlags) register(cmd *cobra.Command) {
 }
 
 func (f writeFlags) options() []client.Option {
-	return addIf(addIf(nil, f.strict, client.Strict()), f.requestID != "", client.RequestID(f.requestID))
+	options := addIf(addIf(nil, f.strict, client.Strict()), f.requestID != "", client.RequestID(f.requestID))
+	return addIf(options, f.fence.Token != 0, client.Fenced(client.Fence(f.fence)))
 }
 
 // writeResultJSON is what every write prints.

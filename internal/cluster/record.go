@@ -17,6 +17,7 @@ import (
 const (
 	// DefaultMaxOffset suits clocks that NTP keeps, with room to spare.
 	DefaultMaxOffset = 500 * time.Millisecond
+	defaultRetention = 24 * time.Hour
 	// keptTokenKeys is how many keys verify tokens, the one that signs included.
 	keptTokenKeys = 16
 )
@@ -27,17 +28,22 @@ var (
 	RecordKey = []byte("cluster")
 	// SplitsKey counts the IDs that have been given to new ranges.
 	SplitsKey = []byte("splits")
+	// RetentionTimeKey holds the time that the retention counts back from.
+	RetentionTimeKey = []byte("retention-time")
 )
 
 // Settings returns the cluster's, with the defaults filled in.
 func Settings(record *peerpb.ClusterRecord) *kvpb.Settings {
-	return &kvpb.Settings{Replicas: cmp.Or(record.Settings.GetReplicas(), 3)}
+	return &kvpb.Settings{Replicas: cmp.Or(record.Settings.GetReplicas(), 3), RetentionMs: cmp.Or(record.Settings.GetRetentionMs(), uint64(defaultRetention.Milliseconds()))}
 }
 
 // Configure changes the settings that are given.
 func Configure(record *peerpb.ClusterRecord, given *kvpb.Settings) error {
 	if n := given.Replicas; n != 0 && n != 3 && n != 5 {
 		return kvpb.Invalid("a range can have 3 or 5 replicas, not %d", n)
+	}
+	if ms := given.RetentionMs; ms != 0 && (ms < 1000 || ms > uint64(kvpb.MaxTTL.Milliseconds())) {
+		return kvpb.Invalid("the retention must be from one second to 100 years")
 	}
 	if given.SizeVT() > 0 {
 		proto.Merge(record, &peerpb.ClusterRecord{Settings: given})

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tidemark-kv/tidemark/mvcc"
+
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -39,7 +41,9 @@ func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
 		return nil, kvpb.Invalid("the commit has no writes, no conditions and no transaction")
 	case req.Options.GetRequestId() != "":
 		none := kvpb.Errorf(kvpb.Error_CONFLICT, "no transaction has committed under the request ID")
-		return c.write(&peerpb.Command{Kind: peerpb.Command_REFUSE, Age: cmd.Age, Outcome: &peerpb.Result{Error: none}}, req.Options)
+		return c.write(&peerpb.Command{Kind: peerpb.Command_REFUSE, Age: cmd.Age, Outcome: &peerpb.Result{Error: none}}, &kvpb.WriteOptions{
+			RequestId: req.Options.RequestId, Token: req.Options.Token, Ticket: req.Options.Ticket, Strict: req.Options.Strict,
+		})
 	default:
 		err := c.across(reserved(t), func(read *peerpb.Read) { read.Kind, read.Age = peerpb.Read_RELEASE, t.Age }, nil)
 		return &kvpb.WriteResponse{Timestamp: t.Timestamp, Token: c.sign(snapshot)}, err
@@ -53,9 +57,9 @@ func (c *call) commit(req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
 	return c.write(cmd, req.Options)
 }
 
-// Coordinator returns one for users' keys.
+// Coordinator returns one for users' writes.
 func (g *Gateway) Coordinator() *txn.Coordinator {
-	return &txn.Coordinator{Ranges: userRanges{g}, Workers: g.workers, Now: g.now}
+	return &txn.Coordinator{Ranges: commitRanges{g}, Workers: g.workers, Now: g.now}
 }
 
 // ResolveLater delivers a RESOLVE in the background. If too many are under way it
@@ -64,27 +68,34 @@ func (g *Gateway) ResolveLater(cmd *peerpb.Command) {
 	select {
 	case g.later <- struct{}{}:
 		g.workers.Go(func() {
-			_ = txn.Deliver(g.life, userRanges{g}, cmd) // likewise
+			_ = txn.Deliver(g.life, commitRanges{g}, cmd) // likewise
 			<-g.later
 		})
 	default:
 	}
 }
 
-// userRanges is patient whoever the caller is, since a commit that is given up
+// commitRanges is patient whoever the caller is, since a commit that is given up
 // halfway leaves its locks to be recovered.
-type userRanges struct{ *Gateway }
+type commitRanges struct{ *Gateway }
 
-func (r userRanges) Bounds(ctx context.Context, key []byte) (*kvpb.Span, error) {
+func spaceOf(cmd *peerpb.Command) mvcc.Space {
+	if cmd.System {
+		return state.SystemSpace
+	}
+	return state.UserSpace
+}
+
+func (r commitRanges) Bounds(ctx context.Context, key []byte) (*kvpb.Span, error) {
 	return r.patient(ctx, state.UserSpace).bounds(key)
 }
 
-func (r userRanges) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
-	return r.patient(ctx, state.UserSpace).apply(cmd)
+func (r commitRanges) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
+	return r.patient(ctx, spaceOf(cmd)).apply(cmd)
 }
 
-func (r userRanges) Post(cmd *peerpb.Command) {
-	if !r.router.Post(state.Place{Space: state.UserSpace, Key: cmd.Key}, cmd) {
+func (r commitRanges) Post(cmd *peerpb.Command) {
+	if !r.router.Post(state.Place{Space: spaceOf(cmd), Key: cmd.Key}, cmd) {
 		r.ResolveLater(cmd)
 	}
 }

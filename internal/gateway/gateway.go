@@ -5,6 +5,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,22 +38,23 @@ const (
 
 // Gateway is one node's.
 type Gateway struct {
-	router  *routing.Router
-	peers   *cluster.Peers
-	monitor *hlc.Monitor
-	clock   *hlc.Clock
-	tickets rpc.Tickets
-	keys    keyrings
-	life    context.Context
-	workers *rpc.Workers
-	later   chan struct{} // see maxLater
+	router   *routing.Router
+	peers    *cluster.Peers
+	monitor  *hlc.Monitor
+	clock    *hlc.Clock
+	tickets  rpc.Tickets
+	keys     keyrings
+	life     context.Context
+	workers  *rpc.Workers
+	awaiting chan struct{} // see maxAwaiting
+	later    chan struct{} // see maxLater
 }
 
 // New returns a gateway, whose background work ends with life.
 func New(life context.Context, router *routing.Router, monitor *hlc.Monitor) *Gateway {
 	return &Gateway{
 		router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock(),
-		life: life, workers: rpc.NewWorkers(life), later: make(chan struct{}, maxLater),
+		life: life, workers: rpc.NewWorkers(life), awaiting: make(chan struct{}, maxAwaiting), later: make(chan struct{}, maxLater),
 	}
 }
 
@@ -66,6 +68,8 @@ type call struct {
 	floor hlc.Timestamp
 	// localOnly forbids passing the request on.
 	localOnly bool
+	// threshold is the highest of the ranges that it has read.
+	threshold uint64
 	// target is the last leader that was asked.
 	target routing.Target
 }
@@ -82,10 +86,15 @@ func (g *Gateway) Do(ctx context.Context, req *kvpb.Request, patience Patience) 
 	if err != nil && errors.Is(err, replica.ErrWouldWait) {
 		return nil
 	}
-	if err != nil {
-		return &kvpb.Response{Error: kvpb.AsError(err)}
+	if e := kvpb.AsError(err); e != nil {
+		// A transaction that reads the present can begin again.
+		t := cmp.Or(req.GetMany.GetTransaction(), req.Scan.GetTransaction())
+		if e.Oldest != 0 && t != nil && req.GetMany.GetOptions().GetAt()|req.Scan.GetOptions().GetAt() == 0 {
+			e = &kvpb.Error{Code: kvpb.Error_CONFLICT, Message: e.Message, Retry: &kvpb.Transaction{Age: t.Age}}
+		}
+		return &kvpb.Response{Error: e}
 	}
-	if t := c.target; t.Leader != 0 && t.Leader != g.peers.ID {
+	if t := c.target; t.Leader != 0 && t.Leader != g.peers.ID && c.space == state.UserSpace {
 		resp.Route = &kvpb.Route{Span: &kvpb.Span{Start: t.Range.Start, End: t.Range.End}, Address: g.peers.Address(t.Leader)}
 	}
 	return resp
@@ -109,6 +118,16 @@ func (c *call) dispatch(req *kvpb.Request, resp *kvpb.Response) (err error) {
 		resp.Scan, err = c.scan(req.Scan)
 	case req.History != nil:
 		resp.History, err = c.history(req.History)
+	case req.Diff != nil:
+		resp.History, err = c.diff(req.Diff)
+	case req.Revert != nil:
+		resp.Write, err = c.revert(req.Revert)
+	case req.Lock != nil:
+		resp.Lock, err = c.lock(req.Lock)
+	case req.Unlock != nil:
+		resp.Write, err = c.unlock(req.Unlock)
+	case req.Locks != nil:
+		resp.Locks, err = c.locks(req.Locks)
 	case req.Now != nil:
 		resp.Now, err = c.clusterNow()
 	default:

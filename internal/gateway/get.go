@@ -28,7 +28,7 @@ func (c *call) get(req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
 	}
 	rd.take(page)
 	rd.snapshot.Timestamp = hlc.Timestamp(page.Timestamp)
-	return &kvpb.GetResponse{Found: page.Version != 0, Value: page.Value, Timestamp: page.Version, Info: rd.finish()}, nil
+	return &kvpb.GetResponse{Found: page.Version != 0, Value: page.Value, Timestamp: page.Version, Expires: page.Expires, Info: rd.finish()}, nil
 }
 
 func points(keys [][]byte) (spans []*kvpb.Span) {
@@ -67,7 +67,7 @@ func (c *call) getMany(req *kvpb.GetManyRequest) (*kvpb.GetManyResponse, error) 
 			if size += len(chunk[i]) + len(page.Value) + keysAtOnce; size > answerBytes && len(resp.Versions) > 0 {
 				break
 			}
-			resp.Versions = append(resp.Versions, &kvpb.Version{Key: chunk[i], Value: page.Value, Timestamp: page.Version})
+			resp.Versions = append(resp.Versions, &kvpb.Version{Key: chunk[i], Value: page.Value, Timestamp: page.Version, Expires: page.Expires})
 			rd.t.Reads = append(rd.t.Reads, kvpb.Point(chunk[i]))
 		}
 		if size > answerBytes {

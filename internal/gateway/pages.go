@@ -23,10 +23,34 @@ func (c *call) scan(req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
 }
 
 func (c *call) history(req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
-	resp, err := c.pages(&kvpb.ScanRequest{Span: req.Span, Options: req.Options, Limit: req.Limit, Cursor: req.Cursor}, func() *peerpb.Read {
-		return &peerpb.Read{Kind: peerpb.Read_HISTORY, From: req.From, To: req.To}
-	})
-	return &kvpb.HistoryResponse{Versions: resp.GetVersions(), Cursor: resp.GetCursor(), Info: resp.GetInfo()}, err
+	return c.versions(req, req.Options, func() *peerpb.Read { return &peerpb.Read{Kind: peerpb.Read_HISTORY, From: req.From, To: req.To} })
+}
+
+func (c *call) diff(req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
+	options := req.Options
+	if req.To != 0 {
+		options = &kvpb.ReadOptions{At: req.To, LocalOnly: options.GetLocalOnly(), Token: options.GetToken()}
+	}
+	if err := cmp.Or(c.joinSession(options.GetToken()), c.reach(hlc.Timestamp(req.From))); err != nil {
+		return nil, err
+	}
+	c.floor = max(c.floor, hlc.Timestamp(req.From)) // a bounded read must not be from before it
+	return c.versions(req, options, func() *peerpb.Read { return &peerpb.Read{Kind: peerpb.Read_DIFF, From: req.From} })
+}
+
+func (c *call) versions(req *kvpb.HistoryRequest, options *kvpb.ReadOptions, newRead func() *peerpb.Read) (*kvpb.HistoryResponse, error) {
+	page, err := c.pages(&kvpb.ScanRequest{Span: req.Span, Options: options, Limit: req.Limit, Cursor: req.Cursor}, newRead)
+	if err != nil {
+		return nil, err
+	}
+	resp := &kvpb.HistoryResponse{Versions: page.Versions, Cursor: page.Cursor, Info: page.Info}
+	if c.threshold > req.From {
+		resp.Collected = c.threshold
+	}
+	if len(resp.Cursor) > 0 {
+		c.router.Store.InUse.Hold(hlc.Timestamp(max(req.From, c.threshold, 1)))
+	}
+	return resp, nil
 }
 
 // pages answers one request for a span, from as many ranges as it takes.
@@ -105,6 +129,7 @@ func (c *call) pages(req *kvpb.ScanRequest, newRead func() *peerpb.Read) (*kvpb.
 	}
 	if cursor != nil {
 		cursor.Timestamp = resp.Info.Timestamp
+		c.router.Store.InUse.Hold(rd.snapshot.Timestamp)
 	}
 	resp.Cursor, err = cursor.MarshalVT()
 	return resp, err

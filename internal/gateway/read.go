@@ -40,6 +40,7 @@ func (rd *reading) take(page served) {
 	if rd.info.Node == "" {
 		rd.info.Node, rd.info.Follower = rd.peers.Name(page.node), page.follower
 	}
+	rd.threshold = max(rd.threshold, page.Threshold)
 	rd.info.Retries = append(rd.info.Retries, page.Retries...)
 	rd.saw(page.node, page.Page)
 }

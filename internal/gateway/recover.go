@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/mvcc"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -77,6 +79,7 @@ func (g *Gateway) ForgetAttempts(ctx context.Context) error {
 	}
 	return g.patient(ctx, state.UserSpace).each(len(due), func(c *call, i int) (err error) {
 		if st := due[i].State(); frontier > st.Forgotten {
+			c.space = mvcc.Space(st.Range.Space)
 			_, err = c.apply(&peerpb.Command{Kind: peerpb.Command_FORGET, Key: st.Range.Start, At: frontier})
 		}
 		return err

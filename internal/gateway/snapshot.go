@@ -100,19 +100,27 @@ func (rd *reading) saw(leader uint64, page *peerpb.Page) {
 	}
 }
 
-// across sends a read to each leader of some keys. fill completes each read, and
-// done, which may be nil, gets each answer. Both may be called concurrently.
-func (c *call) across(keys kvpb.Spans, fill func(*peerpb.Read), done func(leader uint64, page *peerpb.Page)) error {
-	var pieces []*kvpb.Span
+// pieces cuts keys at the bounds of ranges, as far as those are known.
+func (c *call) pieces(keys kvpb.Spans) (pieces []*kvpb.Span, _ error) {
 	for _, span := range keys {
 		for more := true; more; {
 			bounds, err := c.bounds(span.Start)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			pieces, more = append(pieces, span.Within(bounds)), !bounds.Covers(span)
 			span = &kvpb.Span{Start: bounds.End, End: span.End}
 		}
+	}
+	return pieces, nil
+}
+
+// across sends a read to each leader of some keys. fill completes each read, and
+// done, which may be nil, gets each answer. Both may be called concurrently.
+func (c *call) across(keys kvpb.Spans, fill func(*peerpb.Read), done func(leader uint64, page *peerpb.Page)) error {
+	pieces, err := c.pieces(keys)
+	if err != nil {
+		return err
 	}
 	return c.each(len(pieces), func(c *call, i int) error {
 		for start, more := pieces[i].Start, true; more; {
@@ -160,6 +168,7 @@ func (rd *reading) moveTo(to hlc.Timestamp) error {
 // transaction returns the state for the transaction's next call.
 func (rd *reading) transaction() *kvpb.Transaction {
 	t, s := rd.t, rd.snapshot
+	rd.router.Store.InUse.Hold(s.Timestamp)
 	latest := uint64(s.Timestamp.Add(kvpb.MaxTransactionTime))
 	t.Timestamp, t.Limit, t.Deadline = uint64(s.Timestamp), uint64(s.Limit), min(cmp.Or(t.Deadline, latest), latest)
 	if t.Token, t.Age = rd.info.Token, cmp.Or(t.Age, t.Timestamp); t.Token == "" {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/internal/cluster"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-kv/tidemark/hlc"
@@ -27,7 +29,7 @@ func commandOf(req *kvpb.Request) (*peerpb.Command, *kvpb.WriteOptions) {
 	case put != nil:
 		return &peerpb.Command{
 			Kind: peerpb.Command_PUT, Key: put.Key, Value: put.Value,
-			IfAbsent: put.IfAbsent, IfVersion: put.IfVersion, At: put.At, Backfill: put.Backfill,
+			IfAbsent: put.IfAbsent, IfVersion: put.IfVersion, At: put.At, Backfill: put.Backfill, TtlMs: put.TtlMs,
 		}, put.Options
 	case del != nil && del.Span == nil:
 		return &peerpb.Command{Kind: peerpb.Command_DELETE, Key: del.Key, IfVersion: del.IfVersion}, del.Options
@@ -53,8 +55,12 @@ func (c *call) write(cmd *peerpb.Command, options *kvpb.WriteOptions) (*kvpb.Wri
 	} else if ahead := hlc.Timestamp(ticket.Deadline).Sub(now); ahead > kvpb.ResultLifetime+c.clock.MaxOffset() {
 		return nil, kvpb.Invalid("the ticket's deadline is %v ahead; the limit is %v", ahead, kvpb.ResultLifetime)
 	}
+	cmd.Fence = options.GetFence()
 	if err := identify(cmd, ticket, options.GetRequestId()); err != nil {
 		return nil, err
+	}
+	if cmd.Backfill {
+		cmd.RetentionMs = cluster.Settings(c.peers.Record()).RetentionMs
 	}
 
 	result, err := c.replicate(cmd)
@@ -135,7 +141,7 @@ func recordName(format string, args ...any) []byte {
 // replicate returns a command's result. A large span goes in steps, each with a
 // record of its own, so that a retry of the whole repeats none.
 func (c *call) replicate(cmd *peerpb.Command) (*peerpb.Result, error) {
-	if cmd.Kind != peerpb.Command_COMMIT && cmd.Kind != peerpb.Command_DELETE_SPAN {
+	if cmd.Fence == nil && cmd.Kind != peerpb.Command_COMMIT && cmd.Kind != peerpb.Command_DELETE_SPAN {
 		return c.apply(cmd)
 	}
 	result, err := c.Coordinator().Commit(c.ctx, cmd)
@@ -144,10 +150,15 @@ func (c *call) replicate(cmd *peerpb.Command) (*peerpb.Result, error) {
 	}
 	c.target, _ = c.router.Locate(c.ctx, state.Place{Space: c.space, Key: cmd.Key}, false) // it is only a hint
 	for step := 1; len(result.Resume) > 0; step++ {
-		next, err := c.patient(c.ctx, c.space).apply(&peerpb.Command{
-			Kind: cmd.Kind, Key: result.Resume, End: cmd.End, Stepwise: true, Deadline: cmd.Deadline, Fingerprint: cmd.Fingerprint,
+		next, err := c.Coordinator().Commit(c.ctx, &peerpb.Command{
+			Kind: cmd.Kind, Key: result.Resume, End: cmd.End, Stepwise: true, Fence: cmd.Fence, Deadline: cmd.Deadline, Fingerprint: cmd.Fingerprint,
 			Record: recordName("step %x %d %d %d", cmd.Record, cmd.Lane, cmd.Sequence, step), Sequence: 1,
 		})
+		if refusal := next.GetError(); refusal.GetCode() == kvpb.Error_FENCED {
+			return &peerpb.Result{Stamp: next.Stamp, Error: &kvpb.Error{
+				Code: refusal.Code, Recorded: true, Message: fmt.Sprintf("after %d keys were deleted, %v", result.Deleted, refusal),
+			}}, nil
+		}
 		if err = cmp.Or(err, next.GetError().Err()); err != nil {
 			return nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "only the first %d keys are known to be deleted: %v", result.Deleted, err)
 		}

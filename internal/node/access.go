@@ -27,12 +27,18 @@ var rules = map[string]certs.Role{
 	kvpb.KV_GetMany_FullMethodName:   certs.ReadOnly, // but not to reserve keys
 	kvpb.KV_Scan_FullMethodName:      certs.ReadOnly,
 	kvpb.KV_History_FullMethodName:   certs.ReadOnly,
+	kvpb.KV_Diff_FullMethodName:      certs.ReadOnly,
+	kvpb.KV_Watch_FullMethodName:     certs.ReadOnly,
+	kvpb.KV_Locks_FullMethodName:     certs.ReadOnly,
 	kvpb.KV_Now_FullMethodName:       certs.ReadOnly,
 	kvpb.KV_Batch_FullMethodName:     certs.ReadOnly, // and each request in it is checked
 	kvpb.KV_Put_FullMethodName:       certs.ReadWrite,
 	kvpb.KV_Delete_FullMethodName:    certs.ReadWrite,
 	kvpb.KV_Increment_FullMethodName: certs.ReadWrite,
 	kvpb.KV_Commit_FullMethodName:    certs.ReadWrite,
+	kvpb.KV_Revert_FullMethodName:    certs.ReadWrite,
+	kvpb.KV_Lock_FullMethodName:      certs.ReadWrite,
+	kvpb.KV_Unlock_FullMethodName:    certs.ReadWrite,
 	kvpb.KV_Import_FullMethodName:    certs.ReadWrite,
 
 	kvpb.Cluster_Status_FullMethodName:         certs.ReadOnly,
@@ -43,6 +49,7 @@ var rules = map[string]certs.Role{
 	kvpb.Cluster_Split_FullMethodName:          certs.Admin,
 	kvpb.Cluster_Verify_FullMethodName:         certs.Admin,
 	kvpb.Cluster_Configure_FullMethodName:      certs.Admin,
+	kvpb.Cluster_Collect_FullMethodName:        certs.Admin,
 	kvpb.Cluster_Decommission_FullMethodName:   certs.Admin,
 	kvpb.Cluster_RotateTokenKey_FullMethodName: certs.Admin,
 	kvpb.Debug_SetClockSkew_FullMethodName:     certs.Admin,

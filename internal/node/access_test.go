@@ -29,9 +29,9 @@ import (
 // leastRole is written apart from the product's table, so that a new or changed
 // rule has to be stated twice.
 var leastRole = map[certs.Role]string{
-	certs.ReadOnly:  "KV/Get KV/GetMany KV/Scan KV/History KV/Now KV/Batch Cluster/Status Cluster/Clocks Cluster/Ranges Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo",
-	certs.ReadWrite: "KV/Put KV/Commit KV/Delete KV/Increment KV/Import",
-	certs.Admin:     "Cluster/Init Cluster/Transfer Cluster/Split Cluster/Verify Cluster/Configure Cluster/Decommission Cluster/RotateTokenKey Debug/SetClockSkew Debug/SetNetwork",
+	certs.ReadOnly:  "KV/Get KV/GetMany KV/Diff KV/Watch KV/Locks KV/Scan KV/History KV/Now KV/Batch Cluster/Status Cluster/Clocks Cluster/Ranges Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo",
+	certs.ReadWrite: "KV/Put KV/Commit KV/Revert KV/Lock KV/Unlock KV/Delete KV/Increment KV/Import",
+	certs.Admin:     "Cluster/Init Cluster/Transfer Cluster/Split Cluster/Collect Cluster/Verify Cluster/Configure Cluster/Decommission Cluster/RotateTokenKey Debug/SetClockSkew Debug/SetNetwork",
 	certs.Node:      "Peer/Raft Peer/Forward Peer/Snapshot Peer/Probe Bootstrap/Hello Bootstrap/Pledge Bootstrap/Found Bootstrap/Join",
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/hlc"
+
 	"github.com/tidemark-kv/tidemark/internal/cluster"
 	"github.com/tidemark-kv/tidemark/internal/placement"
 	"github.com/tidemark-kv/tidemark/internal/state"
@@ -30,7 +32,15 @@ func (c chore) run(ctx context.Context, log *slog.Logger) {
 }
 
 func (n *Node) chores(m *member) []chore {
+	history := &collector{n: n, m: m, advanced: n.source.Boot(), passed: map[uint64]hlc.Timestamp{}}
 	return []chore{
+		{"advance the retention's time", 250 * time.Millisecond, history.advance},
+		{"collect history", 250 * time.Millisecond, history.collect},
+		{"reclaim disk space", 5 * time.Second, m.reclaimer()},
+		{"release history", holdPeriod, func(context.Context) error {
+			m.store.InUse.Age()
+			return nil
+		}},
 		{"repair ranges", 50 * time.Millisecond, func(ctx context.Context) error {
 			placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), m.replicas(), n.cfg.Logger)
 			return nil

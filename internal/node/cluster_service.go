@@ -167,6 +167,14 @@ func (s clusterService) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*k
 	return m.gateway.Verify(ctx, state.Place{Space: state.UserSpace, Key: req.Key})
 }
 
+func (s clusterService) Collect(ctx context.Context, req *kvpb.CollectRequest) (*kvpb.CollectResponse, error) {
+	m, err := s.n.inService()
+	if err != nil {
+		return nil, err
+	}
+	return m.gateway.Collect(ctx, req)
+}
+
 func (s clusterService) Configure(ctx context.Context, given *kvpb.Settings) (*kvpb.Settings, error) {
 	m, err := s.n.inService()
 	if err != nil {

@@ -66,7 +66,7 @@ func TestACommitIsAllOrNothingWhereverItsCoordinatorFails(t *testing.T) {
 	var cases errgroup.Group
 	cases.SetLimit(8)
 	for _, fault := range []string{"killed", "paused", "duplicated"} {
-		for _, step := range []peerpb.Command_Kind{peerpb.Command_PREPARE, peerpb.Command_RESOLVE} {
+		for _, step := range []peerpb.Command_Kind{peerpb.Command_COMMIT, peerpb.Command_RESOLVE} {
 			for passed := range 8 {
 				cases.Go(func() error {
 					t.Run(fmt.Sprintf("%s,%v,%03b", fault, step, passed), func(t *testing.T) { failCoordinator(t, c, fault, step, passed) })
@@ -94,7 +94,7 @@ func failCoordinator(t *testing.T, c *nodetest.Cluster, fault string, step peerp
 	)
 	tap := func(cmd *peerpb.Command, send sender) (result *peerpb.Result, err error) {
 		share := int(cmd.Key[len(prefix)] - '0')
-		held := cmd.Kind == step && passed&(1<<share) == 0 || cmd.Kind == peerpb.Command_RESOLVE && step == peerpb.Command_PREPARE
+		held := cmd.Kind == step && passed&(1<<share) == 0 || cmd.Kind == peerpb.Command_RESOLVE && step == peerpb.Command_COMMIT
 		if !held {
 			result, err = send(cmd)
 		}
@@ -326,7 +326,7 @@ func TestTwoTransactionsWithOneTimestampStillConflict(t *testing.T) {
 			})
 		}
 		both.Wait()
-		wantCode(t, errors.Join(failures[:]...), kvpb.Error_CONFLICT, "after the transaction's snapshot")
+		wantCode(t, errors.Join(failures[:]...), kvpb.Error_CONFLICT, "has changed since")
 		if n, _, err := kv.Count(ctx, span); n != 1 || err != nil {
 			t.Errorf("%s has %d keys, %v", prefix, n, err)
 		}
@@ -461,7 +461,7 @@ func TestOutcomesAreForgottenOnlyOnceEveryShareIsResolved(t *testing.T) {
 	var home *peerpb.Command
 	_, done, err := commitThrough(ctx, c.Node(0), []string{"a", "b"}, func(cmd *peerpb.Command, send sender) (*peerpb.Result, error) {
 		switch second := string(cmd.Key) == "b"; {
-		case cmd.Kind == peerpb.Command_PREPARE:
+		case cmd.Prepares():
 			cmd.Attempt.Deadline -= uint64(hlc.Timestamp(0).Add(10 * time.Second))
 			if cmd.Attempt.GraceMs = 1e6; !second {
 				home = cmd

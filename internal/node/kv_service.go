@@ -48,6 +48,34 @@ func (s kvService) History(ctx context.Context, req *kvpb.HistoryRequest) (*kvpb
 	return unary(ctx, s.n, &kvpb.Request{History: req}, (*kvpb.Response).GetHistory)
 }
 
+func (s kvService) Diff(ctx context.Context, req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Diff: req}, (*kvpb.Response).GetHistory)
+}
+
+func (s kvService) Revert(ctx context.Context, req *kvpb.RevertRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Revert: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Lock(ctx context.Context, req *kvpb.LockRequest) (*kvpb.LockResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Lock: req}, (*kvpb.Response).GetLock)
+}
+
+func (s kvService) Unlock(ctx context.Context, req *kvpb.UnlockRequest) (*kvpb.WriteResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Unlock: req}, (*kvpb.Response).GetWrite)
+}
+
+func (s kvService) Locks(ctx context.Context, req *kvpb.LocksRequest) (*kvpb.LocksResponse, error) {
+	return unary(ctx, s.n, &kvpb.Request{Locks: req}, (*kvpb.Response).GetLocks)
+}
+
+func (s kvService) Watch(req *kvpb.WatchRequest, stream kvpb.KV_WatchServer) error {
+	m, err := s.n.joined()
+	if err != nil {
+		return err
+	}
+	return kvpb.AsError(m.gateway.Watch(stream.Context(), req, stream.Send)).Err()
+}
+
 func (s kvService) Put(ctx context.Context, req *kvpb.PutRequest) (*kvpb.WriteResponse, error) {
 	return unary(ctx, s.n, &kvpb.Request{Put: req}, (*kvpb.Response).GetWrite)
 }

@@ -69,7 +69,7 @@ func (t *tenure) inWay(cmd *peerpb.Command, age uint64) *claim {
 		if c.reserved {
 			return c.keys.Overlaps(footprint.Writes)
 		}
-		return cmd.Kind == peerpb.Command_PREPARE && footprint.Conflicts(peerpb.Footprint{Writes: c.keys})
+		return cmd.Prepares() && footprint.Conflicts(peerpb.Footprint{Writes: c.keys})
 	})
 }
 

@@ -60,8 +60,7 @@ func (f *flight) add(cmd *peerpb.Command, size int) (*batch, int) {
 	case cmd.Kind == peerpb.Command_DELETE_SPAN, cmd.Kind == peerpb.Command_SPLIT:
 		// Once a split is applied elsewhere, its keys may be written there.
 		b.wide = append(b.wide, &kvpb.Span{Start: cmd.Key, End: cmd.End})
-	case cmd.Clear != nil:
-		b.wide = append(b.wide, cmd.Clear)
+	case cmd.Kind == peerpb.Command_COLLECT: // it changes nothing that may be read
 	case len(cmd.Versions) > fewKeys:
 		byKey := func(a, b *kvpb.Version) int { return bytes.Compare(a.Key, b.Key) }
 		b.wide = append(b.wide, &kvpb.Span{Start: slices.MinFunc(cmd.Versions, byKey).Key, End: kvpb.After(slices.MaxFunc(cmd.Versions, byKey).Key)})
@@ -69,7 +68,7 @@ func (f *flight) add(cmd *peerpb.Command, size int) (*batch, int) {
 		for _, v := range cmd.Versions {
 			f.list(b, v.Key)
 		}
-	case cmd.Kind <= peerpb.Command_INCREMENT:
+	case cmd.Kind <= peerpb.Command_INCREMENT, cmd.Kind == peerpb.Command_LOCK, cmd.Kind == peerpb.Command_UNLOCK:
 		f.list(b, cmd.Key)
 	}
 	return b, len(b.commands) - 1
@@ -113,7 +112,7 @@ func (f *flight) abandon(rangeID uint64) {
 // prepares reports whether any command in flight may take locks.
 func (f *flight) prepares() bool {
 	return slices.ContainsFunc(f.batches, func(b *batch) bool {
-		return slices.ContainsFunc(b.commands, func(cmd *peerpb.Command) bool { return cmd.Kind == peerpb.Command_PREPARE })
+		return slices.ContainsFunc(b.commands, (*peerpb.Command).Prepares)
 	})
 }
 

@@ -183,7 +183,12 @@ func (r *Replica) applyEntry(e *raftpb.Entry) error {
 	if len(results) == 1 && results[0].Index != 0 {
 		r.beginChecksum(r.machine.State())
 	}
-	r.publish(r.machine.State())
+	before, after := r.state.Load(), r.machine.State()
+	r.publish(after)
+	r.announce(before, r.machine.Written())
+	if after.Bytes < before.Bytes && after.Range == before.Range {
+		r.freed.Add(before.Bytes - after.Bytes)
+	}
 	if t := r.tenure; t != nil && e.GetTerm() == r.term {
 		if !t.established {
 			t.established, t.start = true, r.store.Clock.Last()

@@ -20,7 +20,7 @@ var errAheadOfClock = kvpb.Errorf(kvpb.Error_INTERNAL, "a request's timestamp is
 
 // Quick reports whether a read is too little work to be worth a goroutine.
 func Quick(read *peerpb.Read) bool {
-	small := read.Kind == peerpb.Read_GET || read.MaxItems > 0 && read.MaxItems <= 1000 ||
+	small := read.Kind == peerpb.Read_GET || read.Kind <= peerpb.Read_HISTORY && read.MaxItems > 0 && read.MaxItems <= 1000 ||
 		read.Kind == peerpb.Read_OBSERVE || read.Kind == peerpb.Read_UNCHANGED && kvpb.IsPoint(read.Start, read.End)
 	return small && !read.Strict && read.ReserveMs == 0
 }
@@ -45,6 +45,12 @@ func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peer
 	if !wait && !Quick(read) {
 		return nil, ErrWouldWait
 	}
+	switch read.Kind {
+	case peerpb.Read_CHANGES:
+		return r.Changes(ctx, read)
+	case peerpb.Read_AWAIT:
+		return r.awaitChange(ctx, read)
+	}
 	if read.ReserveMs != 0 {
 		if err := r.reserve(ctx, read); err != nil {
 			return nil, err
@@ -63,6 +69,9 @@ func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peer
 		page, err := r.evaluate(read, lr.snapshot.View(lr.observed))
 		for lr.snapshot.Retry(err, lr.observed) && lr.snapshot.Timestamp <= reach {
 			page, err = r.evaluate(read, lr.snapshot.View(lr.observed))
+		}
+		if e := kvpb.AsError(err); e.GetOldest() > uint64(lr.snapshot.Timestamp) && read.Limit > read.Timestamp && !read.Shared {
+			lr.snapshot.Timestamp, reach = hlc.Timestamp(e.Oldest), 0 // a read of the present is never too old
 		}
 		if lr.snapshot.Timestamp > reach {
 			continue // there may be more to wait for
@@ -164,11 +173,28 @@ func (r *Replica) admitRead(ctx context.Context, lr *leaderRead) (hlc.Timestamp,
 func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page, err error) {
 	tenancy, d := r.tenancy.Load(), r.Descriptor()
 	held := state.PlaceOf(mvcc.Space(d.Space), read).In(d)
-	if held {
+	if held && read.Kind == peerpb.Read_CHANGES {
+		page, err = r.changes(d, read, view.Timestamp)
+	} else if held {
 		page, err = r.store.engine.ReadPage(d, read, view)
 	}
 	if !held || tenancy%2 == 1 || r.tenancy.Load() != tenancy {
 		return nil, kvpb.Unavailable("range %d on node %d no longer holds the key", r.rangeID, r.store.Node)
+	}
+	needs := view.Timestamp
+	switch read.Kind {
+	case peerpb.Read_DIFF, peerpb.Read_UNCHANGED, peerpb.Read_CHANGES:
+		needs = hlc.Timestamp(read.From)
+	case peerpb.Read_OBSERVE, peerpb.Read_RELEASE:
+		return page, err
+	}
+	// It rises before anything is removed, so it is checked last.
+	threshold := hlc.Timestamp(r.state.Load().Threshold)
+	if needs < threshold {
+		return nil, state.Collected(needs, threshold)
+	}
+	if err == nil {
+		page.Threshold = uint64(threshold)
 	}
 	return page, err
 }

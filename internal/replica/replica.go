@@ -39,9 +39,13 @@ type Replica struct {
 
 	durable atomic.Uint64 // the descriptor's generation on disk
 	wanted  atomic.Bool   // in the next early beat
-	// tenancy changes whenever keys leave the replica, and is odd while their data
-	// is being deleted. A read that sees either must not be believed.
+	// tenancy changes whenever keys leave the replica, and is odd while its data is
+	// being deleted or replaced. A read that sees either must not be believed.
 	tenancy atomic.Uint64
+
+	collecting  chan struct{} // holds a value during Collect
+	freed       atomic.Uint64 // bytes collected since the last compaction
+	freedBefore uint64        // Reclaim's alone
 
 	// mu guards the rest. Stamping a write, listing it as in flight and admitting
 	// a read all happen under it, so no read can miss a write stamped below it.
@@ -58,6 +62,7 @@ type Replica struct {
 	youngUntil time.Duration
 	heir       bool // this node led its parent then
 	checksum   *checksum
+	tail       tail
 	seeding    bool // it is sending a snapshot without leading
 
 	scheduled bool
@@ -68,7 +73,7 @@ type Replica struct {
 }
 
 func newReplica(s *Store, st *peerpb.RangeState, pauses int) (*Replica, error) {
-	r := &Replica{pauses: pauses, store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
+	r := &Replica{pauses: pauses, collecting: make(chan struct{}, 1), store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
 	r.group = groupOf(r.rangeID, r.id)
 	r.mu.Lock() // starting schedules it
 	defer r.mu.Unlock()
@@ -90,6 +95,7 @@ func (r *Replica) start(st *peerpb.RangeState) (err error) {
 		old.Abandon()
 	}
 	r.publish(st)
+	r.tail = tail{}
 	r.durable.Store(st.Range.Generation)
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        r.id,

@@ -20,6 +20,8 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 	switch {
 	case req.Survey != nil:
 		resp.Ranges = s.survey(req.Survey)
+	case req.InUse:
+		resp.InUse = uint64(s.InUse.Oldest())
 	case req.RangeId == 0 && req.AwaitClosed == nil:
 	case r != nil && req.Read != nil:
 		if resp.Page, err = r.Read(ctx, req.Read, wait); errors.Is(err, ErrWouldWait) {
@@ -35,6 +37,8 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 		resp.Result, err = r.Write(ctx, req.Write)
 	case req.Transfer != nil:
 		err = r.Transfer(ctx, req.Transfer)
+	case req.Collect != 0:
+		resp.Collected, err = r.Collect(ctx, hlc.Timestamp(req.Collect))
 	case req.Move != nil:
 		err = r.Intend(req.Move)
 	default:

@@ -2,11 +2,15 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/tidemark-kv/tidemark/mvcc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -36,8 +40,8 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 	if _, err := s.roomFor(st.Range); err != nil {
 		return err
 	}
-	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range)}
-	defer func() { err = errors.Join(err, files.finish(), s.FS.RemoveAll(files.dir)) }()
+	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range), markers: s.db.NewBatch()}
+	defer func() { err = errors.Join(err, files.finish(), files.markers.Close(), s.FS.RemoveAll(files.dir)) }()
 	if err := files.begin(); err != nil {
 		return err
 	}
@@ -85,9 +89,17 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 		if old := r.Descriptor(); !bytes.Equal(old.End, st.Range.End) {
 			spans := state.Spans(old)
 			data = spans[len(spans)-1]
-			r.tenancy.Add(1)
-			defer r.tenancy.Add(1)
 		}
+	}
+	if !files.markers.Empty() {
+		if err := errors.Join(s.db.Apply(files.markers, pebble.NoSync), s.flush(ctx)); err != nil {
+			return err
+		}
+	}
+	if r != nil { // the new data may lack keys, or history, that the old state promises
+		r.tenancy.Add(1)
+		defer r.tenancy.Add(1)
+		defer func(span *kvpb.Span) { s.Hub.TellAll(span, s.Clock.Last()) }(r.Descriptor().Span())
 	}
 	_, err = s.db.IngestAndExcise(s.ctx, files.paths, nil, nil, pebble.KeyRange{Start: data.Lower, End: data.Upper})
 	if err = errors.Join(err, s.engine.Replaced()); err == nil && r == nil {
@@ -101,6 +113,7 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 		s.stop(fmt.Errorf("installing a snapshot of range %d: %w", st.Range.Id, err))
 		return err
 	}
+	s.Hub.TellAll(st.Range.Span(), s.Clock.Last())
 	s.Logger.Info("installed a snapshot", "range", st.Range.Id, "index", st.Index, "bytes", st.Bytes)
 	return nil
 }
@@ -138,13 +151,14 @@ func (r *Replica) resume() {
 // tables writes a snapshot's keys, which come in order, as files for Pebble. The
 // last span is cleared by excision, and each other by a tombstone in its file.
 type tables struct {
-	store *Store
-	dir   string
-	spans []state.Bounds
-	span  int // the one being written
-	paths []string
-	w     *sstable.Writer // nil between files
-	bytes int
+	store   *Store
+	dir     string
+	spans   []state.Bounds
+	span    int // the one being written
+	paths   []string
+	w       *sstable.Writer // nil between files
+	bytes   int
+	markers *pebble.Batch // made from the versions
 }
 
 func (t *tables) begin() error {
@@ -191,6 +205,12 @@ func (t *tables) add(key, value []byte) error {
 	}
 	if err := t.w.Set(key, value); err != nil {
 		return err
+	}
+	if t.span == last {
+		v, err := mvcc.Decode(key, value)
+		if err := cmp.Or(err, state.Mark(t.markers, v)); err != nil {
+			return err
+		}
 	}
 	if t.bytes += len(key) + len(value); t.span == last && t.bytes >= tableBytes {
 		return t.finish()

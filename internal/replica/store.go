@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/internal/feed"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/time/rate"
@@ -59,6 +61,12 @@ type Config struct {
 // Store holds a node's replicas, and the engine and log that they share.
 type Store struct {
 	Config
+	// Hub tells of changes to the users' keys that the node holds.
+	Hub *feed.Hub
+	// InUse protects the history that this node's clients are reading.
+	InUse Holds
+	swept atomic.Uint64 // the expiries up to this have been announced
+
 	options *pebble.Options
 	db      *pebble.DB
 	log     *raftlog.Log
@@ -96,6 +104,7 @@ type replicaSet struct {
 // Open opens or creates a store. It does nothing until Run.
 func Open(cfg Config) (_ *Store, err error) {
 	s := &Store{
+		Hub:      feed.NewHub(),
 		Config:   cfg,
 		options:  mvcc.Options(cfg.CacheBytes / 2),
 		ready:    rpc.NewOutbox[*Replica](math.MaxInt),
@@ -196,7 +205,7 @@ func (s *Store) Bootstrap(key, value []byte) error {
 // invariant breaks, which it returns. Either way every waiting call is released.
 func (s *Store) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
-	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.makeDurable, s.beat, s.truncate} {
+	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.makeDurable, s.beat, s.truncate, s.announceExpiries} {
 		s.jobs.Go(func() { s.stop(loop()) })
 	}
 	s.jobs.Wait()

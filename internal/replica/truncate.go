@@ -45,6 +45,18 @@ func (s *Store) truncate() error {
 	}
 }
 
+// TrimLog drops all of the log that no replica is known to need. It is for a node that is
+// idle, while no other is away.
+func (s *Store) TrimLog() (err error) {
+	for dropped := true; dropped && err == nil; {
+		dropped, err = s.dropSegment()
+	}
+	return err
+}
+
+// LogSize returns the bytes of Raft log on disk.
+func (s *Store) LogSize() int64 { return s.log.Size() }
+
 // dropSegment deletes the log's oldest segment if nothing needs it.
 func (s *Store) dropSegment() (bool, error) {
 	// A snapshot replaces a replica's state and its log in two steps.

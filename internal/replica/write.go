@@ -143,14 +143,14 @@ func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 	}
 	w.age = cmp.Or(w.age, cmd.Age, uint64(now))
 	// A prepare must not wait for its elders, who may be waiting for its other shares.
-	if c := t.inWay(cmd, w.age); cmd.Kind == peerpb.Command_PREPARE {
+	if c := t.inWay(cmd, w.age); cmd.Prepares() {
 		cmd.Yield = c != nil
 	} else if c != nil {
 		return c.gone, nil
 	}
 	// If no lock can block it, the next in line need only find it in flight.
 	w.reserved = len(t.claims) > 0 && cmd.Age != 0 && !cmd.Yield
-	if w.reserved && cmd.Kind == peerpb.Command_COMMIT && len(r.Locks()) == 0 && !t.flight.prepares() {
+	if w.reserved && !cmd.Prepares() && len(r.Locks()) == 0 && !t.flight.prepares() {
 		t.unreserve(cmd.Age)
 		w.reserved = false
 	}

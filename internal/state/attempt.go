@@ -68,7 +68,7 @@ func (m *Machine) prepare(cmd *peerpb.Command) (*peerpb.Result, error) {
 	if result, err := m.standing(cmd); result != nil || err != nil {
 		return result, err
 	}
-	if !m.state.Range.Span().Covers(cmd.Attempt.Share) {
+	if !m.state.Range.Span().Covers(cmd.Attempt.Share.Span) {
 		return m.abort(cmd, &peerpb.Result{Misplaced: true})
 	}
 	if len(cmd.Record) > 0 {
@@ -88,16 +88,17 @@ func (m *Machine) prepare(cmd *peerpb.Command) (*peerpb.Result, error) {
 		return lock.blocks(cmd), nil
 	}
 
-	result := &peerpb.Result{Stamp: cmd.Stamp, Standing: peerpb.Result_PREPARED, Others: cmd.Attempt.Others}
-	var err error
-	if cmd.Versions, err = m.check(cmd); err == nil && cmd.Clear != nil {
-		result.Deleted, result.Resume, err = m.deleteSpan(cmd.Clear.Start, cmd.Clear.End, nil)
-	}
-	if refusal, ok := errors.AsType[*kvpb.Error](err); ok || result.Resume != nil {
+	var writes []*kvpb.Version
+	m.deferred, m.validUntil = &writes, hlc.Max
+	result, err := m.evaluate(cmd)
+	m.deferred = nil
+	if refusal, ok := errors.AsType[*kvpb.Error](err); ok || result.Resume != nil && !cmd.Stepwise {
 		return m.abort(cmd, &peerpb.Result{Error: refusal, Resume: result.Resume})
 	} else if err != nil {
 		return nil, err
 	}
+	result.Standing, result.Others, result.ValidUntil = peerpb.Result_PREPARED, cmd.Attempt.Others, uint64(m.validUntil)
+	cmd.Versions, cmd.Value = writes, nil
 	record := &peerpb.AttemptRecord{Prepare: cmd, Result: result}
 	m.locks.add(record)
 	return m.remember(cmd.Attempt, record)
@@ -133,11 +134,6 @@ func (m *Machine) finish(prepare, resolve *peerpb.Command) error {
 	outcome := resolve.Outcome
 	l := landing{at: outcome.Stamp, local: prepare.Stamp}
 	m.state.Resolved = max(m.state.Resolved, l.at)
-	if span := prepare.Clear; span != nil {
-		if _, _, err := m.deleteSpan(span.Start, span.End, &l); err != nil {
-			return err
-		}
-	}
 	if len(prepare.Record) > 0 {
 		lane, err := m.records.lane(prepare)
 		if err != nil {
@@ -145,7 +141,7 @@ func (m *Machine) finish(prepare, resolve *peerpb.Command) error {
 		}
 		// The client has had its answer, and may have used the lane again.
 		if lane.KeepUntil < resolve.Stamp || lane.Sequence < prepare.Sequence {
-			m.records.keep(lane, prepare, &peerpb.Result{Stamp: outcome.Stamp, Deleted: outcome.Deleted})
+			m.records.keep(lane, prepare, &peerpb.Result{Stamp: outcome.Stamp, Deleted: outcome.Deleted, Value: outcome.Value, Resume: outcome.Resume})
 		} else {
 			m.records.guard(lane, prepare)
 		}

@@ -16,9 +16,6 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// Retention is how far back a backfill may write.
-const Retention = 24 * time.Hour
-
 // evaluate runs a command. A *kvpb.Error is the command's refusal, and comes
 // before any write; any other error is the engine's.
 func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err error) {
@@ -29,14 +26,16 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 	case peerpb.Command_DELETE:
 		result.Deleted, err = m.delete(cmd)
 	case peerpb.Command_DELETE_SPAN:
-		result.Deleted, result.Resume, err = m.deleteSpan(cmd.Key, cmd.End, new(landingOf(cmd)))
+		result.Deleted, result.Resume, err = m.deleteSpan(cmd)
 	case peerpb.Command_INCREMENT:
 		result.Value, err = m.increment(cmd)
 	case peerpb.Command_COMMIT:
 		var versions []*kvpb.Version
 		if versions, err = m.check(cmd); err == nil {
-			err = m.writeAll(landingOf(cmd), versions, cmd.Backfill)
+			result.Value, err = cmd.Delta, m.writeAll(landingOf(cmd), versions, cmd.Backfill)
 		}
+	case peerpb.Command_LOCK, peerpb.Command_UNLOCK:
+		result.Value, err = m.changeLock(cmd)
 	case peerpb.Command_REFUSE:
 		err = proto.CloneOf(cmd.Outcome.GetError())
 	default:
@@ -45,17 +44,21 @@ func (m *Machine) evaluate(cmd *peerpb.Command) (result *peerpb.Result, err erro
 	return result, err
 }
 
+// present sees all that was written before a command, as of its stamp.
+func present(cmd *peerpb.Command) mvcc.View { return mvcc.View{Timestamp: hlc.Timestamp(cmd.Stamp)} }
+
 // current returns the key's value, provided that the command's conditions hold.
 func (m *Machine) current(cmd *peerpb.Command) (mvcc.Version, bool, error) {
-	return m.meeting(&kvpb.Condition{Key: cmd.Key, Absent: cmd.IfAbsent, Version: cmd.IfVersion})
+	return m.meeting(cmd, &kvpb.Condition{Key: cmd.Key, Absent: cmd.IfAbsent, Version: cmd.IfVersion})
 }
 
 // meeting returns a key's value, provided that it meets a condition.
-func (m *Machine) meeting(condition *kvpb.Condition) (v mvcc.Version, found bool, _ error) {
+func (m *Machine) meeting(cmd *peerpb.Command, condition *kvpb.Condition) (v mvcc.Version, found bool, _ error) {
 	data, err := m.data()
 	if err == nil {
-		v, found, err = data.Get(m.space(), condition.Key, mvcc.Latest)
+		v, found, err = data.Get(m.space(), condition.Key, present(cmd))
 	}
+	m.restsOn(v.Expires)
 	return v, found, cmp.Or(err, condition.Check(v.Timestamp, v.Value).Err())
 }
 
@@ -65,34 +68,39 @@ func (m *Machine) put(cmd *peerpb.Command) error {
 			return err
 		}
 	}
-	if cmd.At == 0 {
-		return m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: cmd.Value})
+	v := &kvpb.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: cmd.At, TtlMs: cmd.TtlMs}
+	if cmd.At != 0 {
+		if there, err := m.checkChosen(cmd, v); err != nil || there {
+			return err
+		}
 	}
-	present, err := m.checkChosen(cmd, &kvpb.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: cmd.At})
-	if err != nil || present {
-		return err
-	}
-	return m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: cmd.Value, Timestamp: hlc.Timestamp(cmd.At)})
+	return m.write(landingOf(cmd), v)
 }
 
 // checkChosen refuses a version whose timestamp the caller may not choose, and
 // reports whether that very version is there already.
-func (m *Machine) checkChosen(cmd *peerpb.Command, v *kvpb.Version) (present bool, err error) {
+func (m *Machine) checkChosen(cmd *peerpb.Command, v *kvpb.Version) (there bool, err error) {
 	at, now := hlc.Timestamp(v.Timestamp), hlc.Timestamp(cmd.Stamp)
+	retention := time.Duration(cmd.RetentionMs) * time.Millisecond
+	oldest := max(now.Add(-retention), hlc.Timestamp(m.state.Threshold)+1)
 	switch {
 	case at > now:
 		return false, refused("%v is ahead of now (%v), and a backfill writes only into the past", at, now)
-	case at < now.Add(-Retention):
-		return false, refused("%v is older than the retention of %v; the oldest time to write at is %v", at, Retention, now.Add(-Retention))
 	case at < now && !cmd.Backfill:
-		return false, refused("%v is in the past (now is %v): readers may have seen that moment, so only a backfill may change it", at, now)
+		return false, inThePast(cmd)
+	case at < oldest:
+		return false, refused("%v is older than the retention of %v, or has been collected; the oldest time to write at is %v", at, retention, oldest)
 	}
 	data, err := m.data()
 	if err != nil {
 		return false, err
 	}
 	old, found, err := data.At(m.space(), v.Key, at)
-	if found && (old.Deleted != v.Deleted || !bytes.Equal(old.Value, v.Value)) {
+	expires := hlc.Timestamp(v.Expires)
+	if v.TtlMs != 0 {
+		expires = at.Add(time.Duration(v.TtlMs) * time.Millisecond)
+	}
+	if found && (old.Deleted != v.Deleted || old.Expires != expires || !bytes.Equal(old.Value, v.Value)) {
 		return false, taken(at)
 	}
 	return found, err
@@ -100,6 +108,10 @@ func (m *Machine) checkChosen(cmd *peerpb.Command, v *kvpb.Version) (present boo
 
 func refused(format string, args ...any) *kvpb.Error {
 	return kvpb.Errorf(kvpb.Error_TIMESTAMP_REFUSED, format, args...)
+}
+
+func inThePast(cmd *peerpb.Command) *kvpb.Error {
+	return refused("%v is in the past (now is %v): readers may have seen that moment, so only a backfill may change it", hlc.Timestamp(cmd.At), hlc.Timestamp(cmd.Stamp))
 }
 
 func taken(at hlc.Timestamp) *kvpb.Error {
@@ -110,26 +122,24 @@ func (m *Machine) delete(cmd *peerpb.Command) (deleted uint64, err error) {
 	if _, found, err := m.current(cmd); err != nil || !found {
 		return 0, err
 	}
-	return 1, m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Deleted: true})
+	return 1, m.write(landingOf(cmd), &kvpb.Version{Key: cmd.Key, Deleted: true})
 }
 
-// deleteSpan deletes as much of a span as one atomic write may hold. With no
-// landing it only counts.
-func (m *Machine) deleteSpan(start, end []byte, l *landing) (deleted uint64, resume []byte, err error) {
-	span, beyond := Clip(m.state.Range, mvcc.Span{Start: start, End: end, MaxKeys: kvpb.MaxRequestKeys})
+// deleteSpan deletes as much of a span as one atomic write may hold.
+func (m *Machine) deleteSpan(cmd *peerpb.Command) (deleted uint64, resume []byte, err error) {
+	span, beyond := Clip(m.state.Range, mvcc.Span{Start: cmd.Key, End: cmd.End, MaxKeys: kvpb.MaxRequestKeys})
 	data, err := m.data()
 	if err != nil {
 		return 0, nil, err
 	}
 	var size int
 	var writeErr error
-	resume, err = data.Scan(m.space(), span, mvcc.Latest, func(v mvcc.Version) bool {
+	resume, err = data.Scan(m.space(), span, present(cmd), func(v mvcc.Version) bool {
 		if size += len(v.Key); size > kvpb.MaxRequestBytes {
 			return false
 		}
-		if deleted++; l != nil {
-			writeErr = m.write(*l, mvcc.Version{Key: v.Key, Deleted: true})
-		}
+		deleted++
+		writeErr = m.write(landingOf(cmd), &kvpb.Version{Key: bytes.Clone(v.Key), Deleted: true})
 		return writeErr == nil
 	})
 	if resume == nil {
@@ -166,5 +176,5 @@ func (m *Machine) increment(cmd *peerpb.Command) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return sum, m.write(landingOf(cmd), mvcc.Version{Key: cmd.Key, Value: strconv.AppendInt(nil, sum, 10)})
+	return sum, m.write(landingOf(cmd), &kvpb.Version{Key: cmd.Key, Value: strconv.AppendInt(nil, sum, 10), Expires: uint64(v.Expires)})
 }

@@ -13,22 +13,29 @@ import (
 // check validates a transaction, or its share, and returns the versions to write.
 func (m *Machine) check(cmd *peerpb.Command) ([]*kvpb.Version, error) {
 	snapshot := hlc.Timestamp(cmd.Snapshot)
+	if len(cmd.Reads) > 0 && cmd.Snapshot < m.state.Threshold {
+		return nil, kvpb.Errorf(kvpb.Error_CONFLICT, "the history at the transaction's snapshot has been collected")
+	}
 	for _, span := range cmd.Reads {
-		if m.recent.quiet(span, snapshot) {
+		if m.quiet(span, snapshot) {
 			continue
 		}
 		data, err := m.data()
-		if err == nil {
-			err = unchanged(data, m.space(), span.Start, span.End, snapshot, hlc.Max)
-		}
 		if err != nil {
+			return nil, err
+		}
+		expires, err := unchanged(data, m.space(), span.Start, span.End, snapshot, hlc.Timestamp(cmd.Stamp))
+		if m.restsOn(expires); err != nil {
 			return nil, err
 		}
 	}
 	for _, condition := range cmd.Conditions {
-		if _, _, err := m.meeting(condition); err != nil {
+		if _, _, err := m.meeting(cmd, condition); err != nil {
 			return nil, err
 		}
+	}
+	if cmd.Fence != nil {
+		return nil, m.checkFence(cmd)
 	}
 	if cmd.Backfill {
 		return m.missing(cmd)
@@ -36,37 +43,26 @@ func (m *Machine) check(cmd *peerpb.Command) ([]*kvpb.Version, error) {
 	return cmd.Versions, nil
 }
 
-// unchanged fails with CONFLICT unless a span reads the same at two timestamps.
-func unchanged(data *mvcc.Reader, space mvcc.Space, start, end []byte, since, until hlc.Timestamp) (err error) {
-	key, changed := start, false
-	if kvpb.IsPoint(start, end) {
-		changed, err = data.KeyChanged(space, key, since, until)
-	} else {
-		key, err = data.Changed(space, start, end, since, until)
-		changed = key != nil
+// restsOn notes the expiry, if any, of something that the command has read.
+func (m *Machine) restsOn(expires hlc.Timestamp) {
+	if expires != 0 {
+		m.validUntil = min(m.validUntil, expires)
 	}
-	if changed && err == nil {
-		return kvpb.Errorf(kvpb.Error_CONFLICT, "the key %q was written after the transaction's snapshot", key)
-	}
-	return err
 }
 
-// writeAll writes those of the versions that are in the range.
-func (m *Machine) writeAll(l landing, versions []*kvpb.Version, backfill bool) error {
-	d := m.state.Range
-	for _, v := range versions {
-		if !kvpb.Holds(d.Start, d.End, v.Key) {
-			continue // the range has split since they were prepared
-		}
-		version := mvcc.Version{Key: v.Key, Value: v.Value, Deleted: v.Deleted}
-		if backfill {
-			version.Timestamp = hlc.Timestamp(v.Timestamp)
-		}
-		if err := m.write(l, version); err != nil {
-			return err
-		}
+// unchanged fails with CONFLICT unless a span reads the same at two timestamps. It
+// returns the span's next expiry, or zero.
+func unchanged(data *mvcc.Reader, space mvcc.Space, start, end []byte, since, until hlc.Timestamp) (_ hlc.Timestamp, err error) {
+	var change mvcc.Change
+	if kvpb.IsPoint(start, end) {
+		change, err = data.KeyChanged(space, start, since, until)
+	} else {
+		change, err = data.Changed(space, start, end, since, until)
 	}
-	return nil
+	if change.Key != nil && err == nil {
+		err = kvpb.Errorf(kvpb.Error_CONFLICT, "the key %q has changed since %v", change.Key, since)
+	}
+	return change.Expires, err
 }
 
 // missing checks a whole backfill, and returns the versions that it adds.
@@ -77,10 +73,10 @@ func (m *Machine) missing(cmd *peerpb.Command) (versions []*kvpb.Version, _ erro
 	}
 	seen := make(map[place]*kvpb.Version, len(cmd.Versions))
 	for i, v := range cmd.Versions {
-		present, err := m.checkChosen(cmd, v)
+		there, err := m.checkChosen(cmd, v)
 		here := place{string(v.Key), v.Timestamp}
 		twin := seen[here]
-		if err == nil && twin != nil && (twin.Deleted != v.Deleted || !bytes.Equal(twin.Value, v.Value)) {
+		if err == nil && twin != nil && (twin.Deleted != v.Deleted || twin.Expires != v.Expires || twin.TtlMs != v.TtlMs || !bytes.Equal(twin.Value, v.Value)) {
 			err = taken(hlc.Timestamp(v.Timestamp))
 		}
 		if refusal, ok := errors.AsType[*kvpb.Error](err); ok {
@@ -89,7 +85,7 @@ func (m *Machine) missing(cmd *peerpb.Command) (versions []*kvpb.Version, _ erro
 		if err != nil {
 			return nil, err
 		}
-		if seen[here] = v; !present && twin == nil {
+		if seen[here] = v; !there && twin == nil {
 			versions = append(versions, v)
 		}
 	}

@@ -1,8 +1,10 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/VictoriaMetrics/fastcache"
@@ -27,7 +29,7 @@ const (
 // must be written only through Commit, or be followed by Replaced.
 type Engine struct {
 	DB *pebble.DB
-	// newest maps an unversioned engine key to a timestamp, then the value.
+	// newest maps an unversioned engine key to a timestamp, an expiry, then the value.
 	newest  *fastcache.Cache
 	entry   []byte                 // scratch for refresh
 	written [1 << 16]hlc.Timestamp // see recent
@@ -54,7 +56,9 @@ func (e *Engine) Commit(b *pebble.Batch) error {
 	cached, err := e.nextEpoch()
 	for cached && err == nil {
 		var key, value []byte
-		if _, key, value, cached, err = written.Next(); cached {
+		var kind pebble.InternalKeyKind
+		// Collection removes a newest version only once its entry says that it has expired.
+		if kind, key, value, cached, err = written.Next(); cached && kind == pebble.InternalKeyKindSet {
 			e.refresh(key, value)
 		}
 	}
@@ -81,7 +85,17 @@ func cacheable(v mvcc.Version) bool {
 }
 
 func appendEntry(entry []byte, v mvcc.Version) []byte {
-	return append(binary.BigEndian.AppendUint64(entry, uint64(v.Timestamp)), v.Value...)
+	entry = binary.BigEndian.AppendUint64(slices.Grow(entry, 16+len(v.Value)), uint64(v.Timestamp))
+	return append(binary.BigEndian.AppendUint64(entry, uint64(v.Expires)), v.Value...)
+}
+
+func parseEntry(entry []byte) mvcc.Version {
+	return mvcc.Version{Timestamp: hlc.Timestamp(binary.BigEndian.Uint64(entry)), Expires: hlc.Timestamp(binary.BigEndian.Uint64(entry[8:])), Value: entry[16:]}
+}
+
+// plain reports whether a view sees a key's newest version, with nothing to be uncertain of.
+func plain(newest mvcc.Version, view mvcc.View) bool {
+	return !newest.Backfill && newest.Timestamp <= view.Timestamp && newest.LiveAt(max(view.Timestamp, min(view.Limit, cmp.Or(view.Observed, hlc.Max))))
 }
 
 // Replaced forgets everything. It must follow an ingest or the deletion of a span,
@@ -138,13 +152,14 @@ func (e *Engine) withReader(read func(data *mvcc.Reader, epoch uint64) error) (e
 	return errors.Join(err, r.Close())
 }
 
-// get returns a key's timestamp and a copy of its value, or 0 if it has none.
-func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Timestamp, value []byte, err error) {
+// get returns a key's timestamp, expiry and a copy of its value, or zeros if it has none.
+func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (got mvcc.Version, err error) {
 	name := mvcc.AppendKey(make([]byte, 0, 128), space, key)
-	// A view that sees the newest version has nothing above it to be uncertain of.
 	entry := e.newest.Get(nil, name)
-	if entry != nil && hlc.Timestamp(binary.BigEndian.Uint64(entry)) <= view.Timestamp {
-		return hlc.Timestamp(binary.BigEndian.Uint64(entry)), entry[8:], nil
+	if entry != nil {
+		if v := parseEntry(entry); plain(v, view) {
+			return v, nil
+		}
 	}
 	tryNewest := entry == nil && view.Current
 	err = e.withReader(func(data *mvcc.Reader, epoch uint64) (err error) {
@@ -152,7 +167,7 @@ func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Times
 		found, isNewest := false, false
 		if tryNewest {
 			v, found, err = data.Get(space, key, mvcc.Latest)
-			isNewest = found && !v.Backfill && v.Timestamp <= view.Timestamp
+			isNewest = found && plain(v, view)
 		}
 		if err == nil && !isNewest {
 			v, found, err = data.Get(space, key, view)
@@ -160,13 +175,13 @@ func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (ts hlc.Times
 		if !found {
 			return err
 		}
-		entry := appendEntry(make([]byte, 0, 8+len(v.Value)), v)
-		if ts, value = v.Timestamp, entry[8:]; isNewest && cacheable(v) {
+		entry := appendEntry(nil, v)
+		if got = parseEntry(entry); isNewest && cacheable(v) {
 			e.remember(name, entry, epoch)
 		}
 		return nil
 	})
-	return ts, value, err
+	return got, err
 }
 
 func (e *Engine) remember(name, entry []byte, epoch uint64) {

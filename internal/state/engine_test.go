@@ -23,7 +23,9 @@ func TestCachedGetsMatchTheEnginesOwn(t *testing.T) {
 		case 0:
 			cmd.Kind = peerpb.Command_DELETE
 		case 1:
-			cmd.At, cmd.Backfill = stamp-random.Uint64N(50), true
+			cmd.At, cmd.Backfill, cmd.RetentionMs = stamp-random.Uint64N(50), true, 1000
+		case 2:
+			cmd.Kind, cmd.Versions = peerpb.Command_COMMIT, []*kvpb.Version{{Key: cmd.Key, Expires: stamp + random.Uint64N(60)}}
 		}
 		apply(m, cmd)
 		data := must(mvcc.NewReader(m.engine.DB))
@@ -31,9 +33,9 @@ func TestCachedGetsMatchTheEnginesOwn(t *testing.T) {
 			k, ts := key(), hlc.Timestamp(stamp+20-random.Uint64N(60))
 			view := mvcc.View{Timestamp: ts, Limit: ts + hlc.Timestamp(random.IntN(2)*30), Current: random.IntN(4) > 0}
 			want, _, wantErr := data.Get(UserSpace, k, view)
-			got, value, err := m.engine.get(UserSpace, k, view)
-			if got != want.Timestamp || string(value) != string(want.Value) || (err == nil) != (wantErr == nil) {
-				t.Fatalf("step %d, %+v: got %q at %v, %v; want %+v, %v", i, view, value, got, err, want, wantErr)
+			got, err := m.engine.get(UserSpace, k, view)
+			if got.Timestamp != want.Timestamp || got.Expires != want.Expires || string(got.Value) != string(want.Value) || (err == nil) != (wantErr == nil) {
+				t.Fatalf("step %d, %+v: got %q at %v, %v; want %+v, %v", i, view, got.Value, got.Timestamp, err, want, wantErr)
 			}
 		}
 		must(0, data.Close())
@@ -49,14 +51,14 @@ func TestAReadThatRacesAWriteLeavesNothingStaleInTheCache(t *testing.T) {
 	defer done.Store(true)
 	readers.Go(func() {
 		for !done.Load() {
-			_, _, err := m.engine.get(UserSpace, key, view)
+			_, err := m.engine.get(UserSpace, key, view)
 			must(0, err)
 		}
 	})
 	for i := range uint64(20_000) {
 		stamp := epoch + hlc.Timestamp(i)
 		apply(m, &peerpb.Command{Key: key, Stamp: uint64(stamp), Sequence: i + 1, Deadline: uint64(hlc.Max)})
-		if got, _, err := m.engine.get(UserSpace, key, view); got != stamp || err != nil {
+		if got, err := m.engine.get(UserSpace, key, view); got.Timestamp != stamp || err != nil {
 			t.Fatalf("after the write at %v, a get found %v, %v", stamp, got, err)
 		}
 	}
@@ -70,7 +72,7 @@ func TestAWriteTooLargeForAMemtableStillClearsTheCache(t *testing.T) {
 			Kind: peerpb.Command_COMMIT, Stamp: uint64(stamp), Sequence: uint64(i + 1), Deadline: uint64(hlc.Max),
 			Versions: []*kvpb.Version{{Key: []byte("filler"), Value: make([]byte, filler)}, {Key: []byte("k")}},
 		})
-		if got, _, err := m.engine.get(UserSpace, []byte("k"), view); got != stamp || err != nil {
+		if v, err := m.engine.get(UserSpace, []byte("k"), view); got != stamp || err != nil {
 			t.Fatalf("after the write at %v, a get found %v, %v", stamp, got, err)
 		}
 	}

@@ -12,11 +12,12 @@ import (
 )
 
 // The key spaces. The first three hold unversioned records, which begin with a
-// range's ID. Ranges cut up the others.
+// range's ID. Ranges cut up the last two.
 const (
 	stateSpace   mvcc.Space = 1 // a RangeState
 	recordSpace  mvcc.Space = 2 // then a record's name: a RequestRecord
 	attemptSpace mvcc.Space = 3 // then a deadline and an ID: an AttemptRecord
+	markerSpace  mvcc.Space = 4 // see marker.go
 	SystemSpace  mvcc.Space = 's'
 	UserSpace    mvcc.Space = 'u'
 )
@@ -99,14 +100,19 @@ func Each(it *pebble.Iterator, bounds Bounds, visit func(key, value []byte) erro
 	return it.Error()
 }
 
-// each is [Each] on a new iterator.
+// each is [Each] on a new iterator. visit may end it with errEnough.
 func each(r pebble.Reader, bounds Bounds, visit func(key, value []byte) error) error {
 	it, err := r.NewIter(nil)
 	if err != nil {
 		return err
 	}
-	return errors.Join(Each(it, bounds, visit), it.Close())
+	if err = Each(it, bounds, visit); errors.Is(err, errEnough) {
+		err = nil
+	}
+	return errors.Join(err, it.Close())
 }
+
+var errEnough = errors.New("enough")
 
 // message is a stored protocol buffer.
 type message interface {

@@ -82,6 +82,21 @@ func (ls *Locks) Oldest() hlc.Timestamp {
 	return hlc.Max
 }
 
+// floor returns the lowest timestamp that a lock may yet write at, or hlc.Max.
+func (ls *Locks) floor() uint64 {
+	floor := uint64(hlc.Max)
+	for _, l := range ls.All() {
+		if l.ended {
+			continue
+		}
+		floor = min(floor, l.prepare.Stamp)
+		for _, v := range l.prepare.Versions {
+			floor = min(floor, cmp.Or(v.Timestamp, floor))
+		}
+	}
+	return floor
+}
+
 // blocking returns the oldest lock that is in a command's way, or nil. That
 // includes another attempt at the same request, which may yet give it a result.
 func (ls *Locks) blocking(cmd *peerpb.Command) (oldest *Lock) {

@@ -29,9 +29,13 @@ type Machine struct {
 	attempts map[uint64]uint64
 
 	// Of the entry being applied.
-	batch  *pebble.Batch
-	reader *mvcc.Reader // nil until a command reads
-	child  *peerpb.RangeState
+	batch   *pebble.Batch
+	reader  *mvcc.Reader // nil until a command reads
+	child   *peerpb.RangeState
+	written []Write
+	// Of the command being applied.
+	deferred   *[]*kvpb.Version // for a share: its writes go here
+	validUntil hlc.Timestamp    // the first expiry of what it has read
 }
 
 // NewMachine continues from a state that is in the engine.
@@ -46,6 +50,9 @@ func (m *Machine) State() *peerpb.RangeState { return m.state }
 
 // Child returns the range that the last entry split off, or nil.
 func (m *Machine) Child() *peerpb.RangeState { return m.child }
+
+// Written returns the versions that the last entry wrote, until the next is applied.
+func (m *Machine) Written() []Write { return m.written }
 
 // Locks returns the range's locks, which any goroutine may look at.
 func (m *Machine) Locks() *Locks { return m.locks }
@@ -102,12 +109,17 @@ func successor(old *peerpb.RangeState, d *peerpb.Descriptor, index, term uint64)
 	return &peerpb.RangeState{
 		Range: d, Index: index, Term: term,
 		Closed: old.Closed, Bytes: old.Bytes, Forgotten: old.Forgotten, Resolved: old.Resolved, Remembered: old.Remembered,
+		Threshold: old.Threshold, LastWrite: old.LastWrite, LastMarker: old.LastMarker,
 	}
 }
 
 func (m *Machine) begin(index, term uint64) {
 	m.state, m.child = successor(m.state, m.state.Range, index, term), nil
-	m.batch = m.engine.DB.NewBatch()
+	clear(m.written)
+	m.batch, m.written = m.engine.DB.NewBatch(), m.written[:0]
+	if cap(m.written) > 4096 {
+		m.written = nil
+	}
 }
 
 // index makes the batch readable. That slows each write, so it waits for the first read.
@@ -150,9 +162,12 @@ func (m *Machine) run(cmd *peerpb.Command) (*peerpb.Result, error) {
 	if !kvpb.Holds(d.Start, d.End, cmd.Key) {
 		return failed(cmd, kvpb.Unavailable("range %d does not hold the key", d.Id)), nil
 	}
-	switch cmd.Kind {
-	case peerpb.Command_PREPARE:
+	if cmd.Prepares() {
 		return m.prepare(cmd)
+	}
+	switch cmd.Kind {
+	case peerpb.Command_COLLECT:
+		return &peerpb.Result{Stamp: cmd.Stamp}, m.collect(cmd)
 	case peerpb.Command_INQUIRE:
 		return m.inquire(cmd)
 	case peerpb.Command_RESOLVE:
@@ -202,23 +217,3 @@ func failed(cmd *peerpb.Command, why *kvpb.Error) *peerpb.Result {
 }
 
 func (m *Machine) space() mvcc.Space { return mvcc.Space(m.state.Range.Space) }
-
-// landing says when a command's versions come into being, and when this range
-// first knew of them. The two differ only for a share that was prepared.
-type landing struct{ at, local uint64 }
-
-func landingOf(cmd *peerpb.Command) landing { return landing{cmd.Stamp, cmd.Stamp} }
-
-// write adds a version, as a backfill if it has a timestamp below the landing's.
-func (m *Machine) write(l landing, v mvcc.Version) error {
-	v.Local = hlc.Timestamp(l.local)
-	if at := hlc.Timestamp(l.at); v.Timestamp == 0 {
-		v.Timestamp = at
-	} else if v.Timestamp < at {
-		v.Backfill, v.Local = true, at
-	}
-	m.recent.wrote(v.Key, hlc.Timestamp(l.at))
-	size, err := mvcc.Put(m.batch, m.space(), v)
-	m.state.Bytes += uint64(size)
-	return err
-}

@@ -203,7 +203,7 @@ func TestARefusedCommandWritesNothing(t *testing.T) {
 		return &kvpb.Version{Key: []byte(key), Value: []byte(value), Timestamp: at}
 	}
 	backfill := func(versions ...*kvpb.Version) *peerpb.Command {
-		return &peerpb.Command{Kind: peerpb.Command_COMMIT, Backfill: true, Versions: versions}
+		return &peerpb.Command{Kind: peerpb.Command_COMMIT, Backfill: true, Versions: versions, RetentionMs: 1 << 30}
 	}
 	for i, tc := range []struct {
 		cmd   *peerpb.Command
@@ -278,8 +278,8 @@ func TestALaneThatHasMovedOnStillGuardsAShareThatResolvesLater(t *testing.T) {
 	at := func(d time.Duration) uint64 { return uint64(epoch.Add(d)) }
 	prepare := func(id string, when time.Duration) *peerpb.Command {
 		return &peerpb.Command{
-			Kind: peerpb.Command_PREPARE, Stamp: at(when), Key: []byte("a"), Versions: []*kvpb.Version{{Key: []byte("a")}},
-			Attempt: &peerpb.Attempt{Id: []byte(id), Deadline: at(time.Hour), Share: kvpb.Point([]byte("a"))},
+			Kind: peerpb.Command_COMMIT, Stamp: at(when), Key: []byte("a"), Versions: []*kvpb.Version{{Key: []byte("a")}},
+			Attempt: &peerpb.Attempt{Id: []byte(id), Deadline: at(time.Hour), Share: &peerpb.Share{Span: kvpb.Point([]byte("a"))}},
 			Record:  []byte("c"), Sequence: 1, Deadline: at(time.Hour),
 		}
 	}

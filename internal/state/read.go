@@ -1,6 +1,8 @@
 package state
 
 import (
+	"bytes"
+
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -26,8 +28,8 @@ func (e *Engine) ReadPage(d *peerpb.Descriptor, read *peerpb.Read, view mvcc.Vie
 		})
 		return page, err
 	}
-	ts, value, err := e.get(mvcc.Space(d.Space), read.Start, view)
-	return &peerpb.Page{Timestamp: uint64(view.Timestamp), Version: uint64(ts), Value: value}, err
+	v, err := e.get(mvcc.Space(d.Space), read.Start, view)
+	return &peerpb.Page{Timestamp: uint64(view.Timestamp), Version: uint64(v.Timestamp), Value: v.Value, Expires: uint64(v.Expires)}, err
 }
 
 func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
@@ -37,7 +39,7 @@ func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view m
 	switch read.Kind {
 	case peerpb.Read_OBSERVE, peerpb.Read_RELEASE:
 	case peerpb.Read_UNCHANGED:
-		if err := unchanged(data, space, span.Start, span.End, hlc.Timestamp(read.From), view.Timestamp); err != nil {
+		if _, err := unchanged(data, space, span.Start, span.End, hlc.Timestamp(read.From), view.Timestamp); err != nil {
 			return nil, err
 		}
 	case peerpb.Read_HISTORY:
@@ -49,7 +51,13 @@ func readSpan(data *mvcc.Reader, d *peerpb.Descriptor, read *peerpb.Read, view m
 			return nil, err
 		}
 	default:
-		resume, err := data.Scan(space, span, view, b.add)
+		var resume []byte
+		var err error
+		if read.Kind == peerpb.Read_DIFF {
+			resume, err = data.Diff(space, span, hlc.Timestamp(read.From), view, b.addChange)
+		} else {
+			resume, err = data.Scan(space, span, view, b.add)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -117,13 +125,27 @@ func (b *pageBuilder) add(v mvcc.Version) bool {
 	out := &b.versions[0]
 	b.versions = b.versions[1:]
 	out.Key, out.Value = b.copy(v.Key), b.copy(v.Value)
-	out.Timestamp, out.Deleted = uint64(v.Timestamp), v.Deleted
+	out.Timestamp, out.Deleted, out.Expires = uint64(v.Timestamp), v.Deleted, uint64(v.Expires)
 	if v.Backfill {
 		out.BackfilledAt = uint64(v.Local)
 	}
 	b.page.Versions = append(b.page.Versions, out)
 	b.page.Count++
 	return true
+}
+
+func (b *pageBuilder) addChange(before, after mvcc.Version) bool {
+	if after.Deleted {
+		after = mvcc.Version{Key: after.Key, Deleted: true}
+	}
+	if !before.Deleted {
+		b.size += len(before.Value) + versionOverhead
+	}
+	added := b.add(after)
+	if added && !before.Deleted {
+		b.page.Versions[b.page.Count-1].Previous = &kvpb.Version{Value: bytes.Clone(before.Value), Timestamp: uint64(before.Timestamp), Expires: uint64(before.Expires)}
+	}
+	return added
 }
 
 func (b *pageBuilder) copy(p []byte) []byte {

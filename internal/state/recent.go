@@ -14,8 +14,8 @@ var seed = maphash.MakeSeed()
 type recent struct {
 	// Keys share slots, and so do the ranges of an engine, whose machines take turns.
 	slots *[1 << 16]hlc.Timestamp
-	// start covers what the range wrote before this machine, and last what it has since.
-	start, last hlc.Timestamp
+	// start covers what the range wrote before this machine.
+	start hlc.Timestamp
 }
 
 func (r *recent) slot(key []byte) *hlc.Timestamp {
@@ -24,10 +24,12 @@ func (r *recent) slot(key []byte) *hlc.Timestamp {
 
 func (r *recent) wrote(key []byte, at hlc.Timestamp) {
 	slot := r.slot(key)
-	*slot, r.last = max(*slot, at), max(r.last, at)
+	*slot = max(*slot, at)
 }
 
-// quiet reports whether a span has certainly not been written since a timestamp.
-func (r *recent) quiet(span *kvpb.Span, since hlc.Timestamp) bool {
-	return r.start <= since && (r.last <= since || kvpb.IsPoint(span.Start, span.End) && *r.slot(span.Start) <= since)
+// quiet reports whether nothing in a span can have changed since a timestamp, or be due to expire.
+func (m *Machine) quiet(span *kvpb.Span, since hlc.Timestamp) bool {
+	unwritten := m.state.LastWrite <= uint64(since) ||
+		kvpb.IsPoint(span.Start, span.End) && max(m.recent.start, *m.recent.slot(span.Start)) <= since
+	return unwritten && m.state.LastMarker <= uint64(since)
 }

@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"time"
 
@@ -134,14 +133,14 @@ func (rs *records) save(b *pebble.Batch, closed uint64) error {
 }
 
 // sweep deletes expired records, going on from where it last stopped.
-func (rs *records) sweep(b *pebble.Batch, closed uint64) (err error) {
+func (rs *records) sweep(b *pebble.Batch, closed uint64) error {
 	length := max(sweepLength, 4*rs.created)
 	rs.created, rs.nextSweep = 0, uint64(hlc.Timestamp(closed).Add(sweepEvery))
 	bounds := localBounds(recordSpace, rs.rangeID)
 	if rs.sweepFrom != nil {
 		bounds.Lower, rs.sweepFrom = rs.sweepFrom, nil
 	}
-	err = each(rs.db, bounds, func(key, value []byte) error {
+	return each(rs.db, bounds, func(key, value []byte) error {
 		if length--; length < 0 {
 			rs.sweepFrom = bytes.Clone(key)
 			return errEnough
@@ -152,10 +151,4 @@ func (rs *records) sweep(b *pebble.Batch, closed uint64) (err error) {
 		}
 		return b.Delete(key, nil)
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
 }
-
-var errEnough = errors.New("enough")

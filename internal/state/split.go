@@ -40,10 +40,10 @@ func (m *Machine) split(cmd *peerpb.Command) error {
 	// A prepared share stays only where it has keys, since only there is it resolved.
 	for _, l := range m.locks.All() {
 		a := l.Attempt()
-		if !a.Share.Overlaps(right.Span()) {
+		if !a.Share.Span.Overlaps(right.Span()) {
 			err = errors.Join(err, m.batch.Delete(attemptKey(right.Id, a.Deadline, a.Id), nil))
 		}
-		if !a.Share.Overlaps(left.Span()) {
+		if !a.Share.Span.Overlaps(left.Span()) {
 			m.locks.end(l)
 			err = errors.Join(err, m.batch.Delete(attemptKey(left.Id, a.Deadline, a.Id), nil))
 		}

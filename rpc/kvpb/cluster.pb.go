@@ -1062,7 +1062,9 @@ func (x *ReplicaChecksum) GetProblem() string {
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many nodes hold each range: 3 or 5.
-	Replicas      uint32 `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Replicas uint32 `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// How long history is kept: at least 1,000, and 24 hours by default.
+	RetentionMs   uint64 `protobuf:"varint,2,opt,name=retention_ms,json=retentionMs,proto3" json:"retention_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1104,6 +1106,118 @@ func (x *Settings) GetReplicas() uint32 {
 	return 0
 }
 
+func (x *Settings) GetRetentionMs() uint64 {
+	if x != nil {
+		return x.RetentionMs
+	}
+	return 0
+}
+
+type CollectRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Before        uint64                 `protobuf:"fixed64,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectRequest) Reset() {
+	*x = CollectRequest{}
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectRequest) ProtoMessage() {}
+
+func (x *CollectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
+func (*CollectRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *CollectRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *CollectRequest) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+type CollectResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The range that was collected, and the size of the versions that went.
+	Span          *Span  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	Bytes         uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectResponse) Reset() {
+	*x = CollectResponse{}
+	mi := &file_kvpb_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectResponse) ProtoMessage() {}
+
+func (x *CollectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
+func (*CollectResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *CollectResponse) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *CollectResponse) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 type DecommissionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A node's name, or its ID in decimal.
@@ -1114,7 +1228,7 @@ type DecommissionRequest struct {
 
 func (x *DecommissionRequest) Reset() {
 	*x = DecommissionRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	mi := &file_kvpb_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1240,7 @@ func (x *DecommissionRequest) String() string {
 func (*DecommissionRequest) ProtoMessage() {}
 
 func (x *DecommissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[19]
+	mi := &file_kvpb_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1253,7 @@ func (x *DecommissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionRequest.ProtoReflect.Descriptor instead.
 func (*DecommissionRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{19}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DecommissionRequest) GetNode() string {
@@ -1162,7 +1276,7 @@ type DecommissionResponse struct {
 
 func (x *DecommissionResponse) Reset() {
 	*x = DecommissionResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[20]
+	mi := &file_kvpb_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1288,7 @@ func (x *DecommissionResponse) String() string {
 func (*DecommissionResponse) ProtoMessage() {}
 
 func (x *DecommissionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[20]
+	mi := &file_kvpb_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1301,7 @@ func (x *DecommissionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionResponse.ProtoReflect.Descriptor instead.
 func (*DecommissionResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{20}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DecommissionResponse) GetId() uint64 {
@@ -1219,7 +1333,7 @@ type RotateTokenKeyRequest struct {
 
 func (x *RotateTokenKeyRequest) Reset() {
 	*x = RotateTokenKeyRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[21]
+	mi := &file_kvpb_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1345,7 @@ func (x *RotateTokenKeyRequest) String() string {
 func (*RotateTokenKeyRequest) ProtoMessage() {}
 
 func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[21]
+	mi := &file_kvpb_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1358,7 @@ func (x *RotateTokenKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{21}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 type RotateTokenKeyResponse struct {
@@ -1256,7 +1370,7 @@ type RotateTokenKeyResponse struct {
 
 func (x *RotateTokenKeyResponse) Reset() {
 	*x = RotateTokenKeyResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[22]
+	mi := &file_kvpb_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1382,7 @@ func (x *RotateTokenKeyResponse) String() string {
 func (*RotateTokenKeyResponse) ProtoMessage() {}
 
 func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[22]
+	mi := &file_kvpb_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1395,7 @@ func (x *RotateTokenKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateTokenKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateTokenKeyResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{22}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RotateTokenKeyResponse) GetKeyId() uint32 {
@@ -1300,7 +1414,7 @@ type SetClockSkewRequest struct {
 
 func (x *SetClockSkewRequest) Reset() {
 	*x = SetClockSkewRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[23]
+	mi := &file_kvpb_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1426,7 @@ func (x *SetClockSkewRequest) String() string {
 func (*SetClockSkewRequest) ProtoMessage() {}
 
 func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[23]
+	mi := &file_kvpb_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1439,7 @@ func (x *SetClockSkewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClockSkewRequest.ProtoReflect.Descriptor instead.
 func (*SetClockSkewRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{23}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetClockSkewRequest) GetSkewMs() int64 {
@@ -1347,7 +1461,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_kvpb_cluster_proto_msgTypes[24]
+	mi := &file_kvpb_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1473,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[24]
+	mi := &file_kvpb_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1486,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{24}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetNetworkRequest) GetIsolate() bool {
@@ -1397,7 +1511,7 @@ type DebugResponse struct {
 
 func (x *DebugResponse) Reset() {
 	*x = DebugResponse{}
-	mi := &file_kvpb_cluster_proto_msgTypes[25]
+	mi := &file_kvpb_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1523,7 @@ func (x *DebugResponse) String() string {
 func (*DebugResponse) ProtoMessage() {}
 
 func (x *DebugResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_cluster_proto_msgTypes[25]
+	mi := &file_kvpb_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1536,7 @@ func (x *DebugResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DebugResponse.ProtoReflect.Descriptor instead.
 func (*DebugResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_cluster_proto_rawDescGZIP(), []int{25}
+	return file_kvpb_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 var File_kvpb_cluster_proto protoreflect.FileDescriptor
@@ -1496,9 +1610,16 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x0fReplicaChecksum\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\fR\bchecksum\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"&\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"I\n" +
 	"\bSettings\x12\x1a\n" +
-	"\breplicas\x18\x01 \x01(\rR\breplicas\")\n" +
+	"\breplicas\x18\x01 \x01(\rR\breplicas\x12!\n" +
+	"\fretention_ms\x18\x02 \x01(\x04R\vretentionMs\":\n" +
+	"\x0eCollectRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x06R\x06before\"N\n" +
+	"\x0fCollectResponse\x12%\n" +
+	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\")\n" +
 	"\x13DecommissionRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"V\n" +
 	"\x14DecommissionResponse\x12\x0e\n" +
@@ -1513,7 +1634,7 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x11SetNetworkRequest\x12\x18\n" +
 	"\aisolate\x18\x01 \x01(\bR\aisolate\x12\x19\n" +
 	"\bdelay_ms\x18\x02 \x01(\rR\adelayMs\"\x0f\n" +
-	"\rDebugResponse2\xc6\x05\n" +
+	"\rDebugResponse2\x8c\x06\n" +
 	"\aCluster\x12A\n" +
 	"\x06Status\x12\x1a.tidemark.v1.StatusRequest\x1a\x1b.tidemark.v1.StatusResponse\x12A\n" +
 	"\x06Clocks\x12\x1a.tidemark.v1.ClocksRequest\x1a\x1b.tidemark.v1.ClocksResponse\x12A\n" +
@@ -1521,7 +1642,8 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x04Init\x12\x18.tidemark.v1.InitRequest\x1a\x19.tidemark.v1.InitResponse\x12G\n" +
 	"\bTransfer\x12\x1c.tidemark.v1.TransferRequest\x1a\x1d.tidemark.v1.TransferResponse\x12>\n" +
 	"\x05Split\x12\x19.tidemark.v1.SplitRequest\x1a\x1a.tidemark.v1.SplitResponse\x12A\n" +
-	"\x06Verify\x12\x1a.tidemark.v1.VerifyRequest\x1a\x1b.tidemark.v1.VerifyResponse\x129\n" +
+	"\x06Verify\x12\x1a.tidemark.v1.VerifyRequest\x1a\x1b.tidemark.v1.VerifyResponse\x12D\n" +
+	"\aCollect\x12\x1b.tidemark.v1.CollectRequest\x1a\x1c.tidemark.v1.CollectResponse\x129\n" +
 	"\tConfigure\x12\x15.tidemark.v1.Settings\x1a\x15.tidemark.v1.Settings\x12S\n" +
 	"\fDecommission\x12 .tidemark.v1.DecommissionRequest\x1a!.tidemark.v1.DecommissionResponse\x12Y\n" +
 	"\x0eRotateTokenKey\x12\".tidemark.v1.RotateTokenKeyRequest\x1a#.tidemark.v1.RotateTokenKeyResponse2\x9f\x01\n" +
@@ -1542,7 +1664,7 @@ func file_kvpb_cluster_proto_rawDescGZIP() []byte {
 	return file_kvpb_cluster_proto_rawDescData
 }
 
-var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_kvpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_kvpb_cluster_proto_goTypes = []any{
 	(*StatusRequest)(nil),          // 0: tidemark.v1.StatusRequest
 	(*StatusResponse)(nil),         // 1: tidemark.v1.StatusResponse
@@ -1563,51 +1685,56 @@ var file_kvpb_cluster_proto_goTypes = []any{
 	(*VerifyResponse)(nil),         // 16: tidemark.v1.VerifyResponse
 	(*ReplicaChecksum)(nil),        // 17: tidemark.v1.ReplicaChecksum
 	(*Settings)(nil),               // 18: tidemark.v1.Settings
-	(*DecommissionRequest)(nil),    // 19: tidemark.v1.DecommissionRequest
-	(*DecommissionResponse)(nil),   // 20: tidemark.v1.DecommissionResponse
-	(*RotateTokenKeyRequest)(nil),  // 21: tidemark.v1.RotateTokenKeyRequest
-	(*RotateTokenKeyResponse)(nil), // 22: tidemark.v1.RotateTokenKeyResponse
-	(*SetClockSkewRequest)(nil),    // 23: tidemark.v1.SetClockSkewRequest
-	(*SetNetworkRequest)(nil),      // 24: tidemark.v1.SetNetworkRequest
-	(*DebugResponse)(nil),          // 25: tidemark.v1.DebugResponse
-	(*Span)(nil),                   // 26: tidemark.v1.Span
+	(*CollectRequest)(nil),         // 19: tidemark.v1.CollectRequest
+	(*CollectResponse)(nil),        // 20: tidemark.v1.CollectResponse
+	(*DecommissionRequest)(nil),    // 21: tidemark.v1.DecommissionRequest
+	(*DecommissionResponse)(nil),   // 22: tidemark.v1.DecommissionResponse
+	(*RotateTokenKeyRequest)(nil),  // 23: tidemark.v1.RotateTokenKeyRequest
+	(*RotateTokenKeyResponse)(nil), // 24: tidemark.v1.RotateTokenKeyResponse
+	(*SetClockSkewRequest)(nil),    // 25: tidemark.v1.SetClockSkewRequest
+	(*SetNetworkRequest)(nil),      // 26: tidemark.v1.SetNetworkRequest
+	(*DebugResponse)(nil),          // 27: tidemark.v1.DebugResponse
+	(*Span)(nil),                   // 28: tidemark.v1.Span
 }
 var file_kvpb_cluster_proto_depIdxs = []int32{
 	2,  // 0: tidemark.v1.StatusResponse.nodes:type_name -> tidemark.v1.NodeStatus
 	5,  // 1: tidemark.v1.ClocksResponse.offsets:type_name -> tidemark.v1.ClockOffset
 	8,  // 2: tidemark.v1.RangesResponse.ranges:type_name -> tidemark.v1.RangeStatus
-	26, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
-	26, // 4: tidemark.v1.VerifyResponse.span:type_name -> tidemark.v1.Span
+	28, // 3: tidemark.v1.RangeStatus.span:type_name -> tidemark.v1.Span
+	28, // 4: tidemark.v1.VerifyResponse.span:type_name -> tidemark.v1.Span
 	17, // 5: tidemark.v1.VerifyResponse.replicas:type_name -> tidemark.v1.ReplicaChecksum
-	0,  // 6: tidemark.v1.Cluster.Status:input_type -> tidemark.v1.StatusRequest
-	3,  // 7: tidemark.v1.Cluster.Clocks:input_type -> tidemark.v1.ClocksRequest
-	6,  // 8: tidemark.v1.Cluster.Ranges:input_type -> tidemark.v1.RangesRequest
-	9,  // 9: tidemark.v1.Cluster.Init:input_type -> tidemark.v1.InitRequest
-	11, // 10: tidemark.v1.Cluster.Transfer:input_type -> tidemark.v1.TransferRequest
-	13, // 11: tidemark.v1.Cluster.Split:input_type -> tidemark.v1.SplitRequest
-	15, // 12: tidemark.v1.Cluster.Verify:input_type -> tidemark.v1.VerifyRequest
-	18, // 13: tidemark.v1.Cluster.Configure:input_type -> tidemark.v1.Settings
-	19, // 14: tidemark.v1.Cluster.Decommission:input_type -> tidemark.v1.DecommissionRequest
-	21, // 15: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
-	23, // 16: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
-	24, // 17: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
-	1,  // 18: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
-	4,  // 19: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
-	7,  // 20: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
-	10, // 21: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
-	12, // 22: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
-	14, // 23: tidemark.v1.Cluster.Split:output_type -> tidemark.v1.SplitResponse
-	16, // 24: tidemark.v1.Cluster.Verify:output_type -> tidemark.v1.VerifyResponse
-	18, // 25: tidemark.v1.Cluster.Configure:output_type -> tidemark.v1.Settings
-	20, // 26: tidemark.v1.Cluster.Decommission:output_type -> tidemark.v1.DecommissionResponse
-	22, // 27: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
-	25, // 28: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
-	25, // 29: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
-	18, // [18:30] is the sub-list for method output_type
-	6,  // [6:18] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	28, // 6: tidemark.v1.CollectResponse.span:type_name -> tidemark.v1.Span
+	0,  // 7: tidemark.v1.Cluster.Status:input_type -> tidemark.v1.StatusRequest
+	3,  // 8: tidemark.v1.Cluster.Clocks:input_type -> tidemark.v1.ClocksRequest
+	6,  // 9: tidemark.v1.Cluster.Ranges:input_type -> tidemark.v1.RangesRequest
+	9,  // 10: tidemark.v1.Cluster.Init:input_type -> tidemark.v1.InitRequest
+	11, // 11: tidemark.v1.Cluster.Transfer:input_type -> tidemark.v1.TransferRequest
+	13, // 12: tidemark.v1.Cluster.Split:input_type -> tidemark.v1.SplitRequest
+	15, // 13: tidemark.v1.Cluster.Verify:input_type -> tidemark.v1.VerifyRequest
+	19, // 14: tidemark.v1.Cluster.Collect:input_type -> tidemark.v1.CollectRequest
+	18, // 15: tidemark.v1.Cluster.Configure:input_type -> tidemark.v1.Settings
+	21, // 16: tidemark.v1.Cluster.Decommission:input_type -> tidemark.v1.DecommissionRequest
+	23, // 17: tidemark.v1.Cluster.RotateTokenKey:input_type -> tidemark.v1.RotateTokenKeyRequest
+	25, // 18: tidemark.v1.Debug.SetClockSkew:input_type -> tidemark.v1.SetClockSkewRequest
+	26, // 19: tidemark.v1.Debug.SetNetwork:input_type -> tidemark.v1.SetNetworkRequest
+	1,  // 20: tidemark.v1.Cluster.Status:output_type -> tidemark.v1.StatusResponse
+	4,  // 21: tidemark.v1.Cluster.Clocks:output_type -> tidemark.v1.ClocksResponse
+	7,  // 22: tidemark.v1.Cluster.Ranges:output_type -> tidemark.v1.RangesResponse
+	10, // 23: tidemark.v1.Cluster.Init:output_type -> tidemark.v1.InitResponse
+	12, // 24: tidemark.v1.Cluster.Transfer:output_type -> tidemark.v1.TransferResponse
+	14, // 25: tidemark.v1.Cluster.Split:output_type -> tidemark.v1.SplitResponse
+	16, // 26: tidemark.v1.Cluster.Verify:output_type -> tidemark.v1.VerifyResponse
+	20, // 27: tidemark.v1.Cluster.Collect:output_type -> tidemark.v1.CollectResponse
+	18, // 28: tidemark.v1.Cluster.Configure:output_type -> tidemark.v1.Settings
+	22, // 29: tidemark.v1.Cluster.Decommission:output_type -> tidemark.v1.DecommissionResponse
+	24, // 30: tidemark.v1.Cluster.RotateTokenKey:output_type -> tidemark.v1.RotateTokenKeyResponse
+	27, // 31: tidemark.v1.Debug.SetClockSkew:output_type -> tidemark.v1.DebugResponse
+	27, // 32: tidemark.v1.Debug.SetNetwork:output_type -> tidemark.v1.DebugResponse
+	20, // [20:33] is the sub-list for method output_type
+	7,  // [7:20] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_kvpb_cluster_proto_init() }
@@ -1622,7 +1749,7 @@ func file_kvpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kvpb_cluster_proto_rawDesc), len(file_kvpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -28,6 +28,7 @@ const (
 	Cluster_Transfer_FullMethodName       = "/tidemark.v1.Cluster/Transfer"
 	Cluster_Split_FullMethodName          = "/tidemark.v1.Cluster/Split"
 	Cluster_Verify_FullMethodName         = "/tidemark.v1.Cluster/Verify"
+	Cluster_Collect_FullMethodName        = "/tidemark.v1.Cluster/Collect"
 	Cluster_Configure_FullMethodName      = "/tidemark.v1.Cluster/Configure"
 	Cluster_Decommission_FullMethodName   = "/tidemark.v1.Cluster/Decommission"
 	Cluster_RotateTokenKey_FullMethodName = "/tidemark.v1.Cluster/RotateTokenKey"
@@ -53,6 +54,9 @@ type ClusterClient interface {
 	Split(ctx context.Context, in *SplitRequest, opts ...grpc.CallOption) (*SplitResponse, error)
 	// Compares the checksums of a key's range on all its replicas, at one log index.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
+	// Destroys the history of a key's range before a timestamp, at once and whoever is
+	// reading it. Collection is otherwise automatic.
+	Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error)
 	// Reads the cluster's settings, after changing those that are given.
 	Configure(ctx context.Context, in *Settings, opts ...grpc.CallOption) (*Settings, error)
 	// Starts moving a node's replicas elsewhere, after which it stops being a
@@ -143,6 +147,16 @@ func (c *clusterClient) Verify(ctx context.Context, in *VerifyRequest, opts ...g
 	return out, nil
 }
 
+func (c *clusterClient) Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CollectResponse)
+	err := c.cc.Invoke(ctx, Cluster_Collect_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterClient) Configure(ctx context.Context, in *Settings, opts ...grpc.CallOption) (*Settings, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Settings)
@@ -193,6 +207,9 @@ type ClusterServer interface {
 	Split(context.Context, *SplitRequest) (*SplitResponse, error)
 	// Compares the checksums of a key's range on all its replicas, at one log index.
 	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
+	// Destroys the history of a key's range before a timestamp, at once and whoever is
+	// reading it. Collection is otherwise automatic.
+	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
 	// Reads the cluster's settings, after changing those that are given.
 	Configure(context.Context, *Settings) (*Settings, error)
 	// Starts moving a node's replicas elsewhere, after which it stops being a
@@ -233,6 +250,9 @@ func (UnimplementedClusterServer) Split(context.Context, *SplitRequest) (*SplitR
 }
 func (UnimplementedClusterServer) Verify(context.Context, *VerifyRequest) (*VerifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
+}
+func (UnimplementedClusterServer) Collect(context.Context, *CollectRequest) (*CollectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Collect not implemented")
 }
 func (UnimplementedClusterServer) Configure(context.Context, *Settings) (*Settings, error) {
 	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
@@ -390,6 +410,24 @@ func _Cluster_Verify_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_Collect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CollectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).Collect(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_Collect_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).Collect(ctx, req.(*CollectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Cluster_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Settings)
 	if err := dec(in); err != nil {
@@ -478,6 +516,10 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Verify",
 			Handler:    _Cluster_Verify_Handler,
+		},
+		{
+			MethodName: "Collect",
+			Handler:    _Cluster_Collect_Handler,
 		},
 		{
 			MethodName: "Configure",

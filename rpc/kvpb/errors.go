@@ -45,6 +45,7 @@ var grpcCodes = map[Error_Code]codes.Code{
 	Error_TIMESTAMP_REFUSED: codes.OutOfRange,
 	Error_BAD_TOKEN:         codes.InvalidArgument,
 	Error_WRONG_CLUSTER:     codes.FailedPrecondition,
+	Error_FENCED:            codes.FailedPrecondition,
 	Error_CONFLICT:          codes.Aborted,
 	Error_PERMISSION_DENIED: codes.PermissionDenied,
 }

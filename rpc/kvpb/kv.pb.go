@@ -30,6 +30,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Event_Type int32
+
+const (
+	Event_PUT    Event_Type = 0
+	Event_DELETE Event_Type = 1
+	Event_EXPIRE Event_Type = 2
+)
+
+// Enum value maps for Event_Type.
+var (
+	Event_Type_name = map[int32]string{
+		0: "PUT",
+		1: "DELETE",
+		2: "EXPIRE",
+	}
+	Event_Type_value = map[string]int32{
+		"PUT":    0,
+		"DELETE": 1,
+		"EXPIRE": 2,
+	}
+)
+
+func (x Event_Type) Enum() *Event_Type {
+	p := new(Event_Type)
+	*p = x
+	return p
+}
+
+func (x Event_Type) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Event_Type) Descriptor() protoreflect.EnumDescriptor {
+	return file_kvpb_kv_proto_enumTypes[0].Descriptor()
+}
+
+func (Event_Type) Type() protoreflect.EnumType {
+	return &file_kvpb_kv_proto_enumTypes[0]
+}
+
+func (x Event_Type) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Event_Type.Descriptor instead.
+func (Event_Type) EnumDescriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{17, 0}
+}
+
 type Error_Code int32
 
 const (
@@ -54,21 +103,24 @@ const (
 	// Something that the transaction read has changed, and nothing was written.
 	// Run it again, beginning with Error.retry. gRPC: ABORTED.
 	Error_CONFLICT Error_Code = 9
+	// The grant of a lock has ended, and nothing was written. gRPC: FAILED_PRECONDITION.
+	Error_FENCED Error_Code = 10
 )
 
 // Enum value maps for Error_Code.
 var (
 	Error_Code_name = map[int32]string{
-		0: "INTERNAL",
-		1: "INVALID",
-		2: "CONDITION_FAILED",
-		3: "UNAVAILABLE",
-		4: "OUTCOME_UNKNOWN",
-		5: "TIMESTAMP_REFUSED",
-		6: "BAD_TOKEN",
-		7: "WRONG_CLUSTER",
-		8: "PERMISSION_DENIED",
-		9: "CONFLICT",
+		0:  "INTERNAL",
+		1:  "INVALID",
+		2:  "CONDITION_FAILED",
+		3:  "UNAVAILABLE",
+		4:  "OUTCOME_UNKNOWN",
+		5:  "TIMESTAMP_REFUSED",
+		6:  "BAD_TOKEN",
+		7:  "WRONG_CLUSTER",
+		8:  "PERMISSION_DENIED",
+		9:  "CONFLICT",
+		10: "FENCED",
 	}
 	Error_Code_value = map[string]int32{
 		"INTERNAL":          0,
@@ -81,6 +133,7 @@ var (
 		"WRONG_CLUSTER":     7,
 		"PERMISSION_DENIED": 8,
 		"CONFLICT":          9,
+		"FENCED":            10,
 	}
 )
 
@@ -95,11 +148,11 @@ func (x Error_Code) String() string {
 }
 
 func (Error_Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_kvpb_kv_proto_enumTypes[0].Descriptor()
+	return file_kvpb_kv_proto_enumTypes[1].Descriptor()
 }
 
 func (Error_Code) Type() protoreflect.EnumType {
-	return &file_kvpb_kv_proto_enumTypes[0]
+	return &file_kvpb_kv_proto_enumTypes[1]
 }
 
 func (x Error_Code) Number() protoreflect.EnumNumber {
@@ -108,7 +161,7 @@ func (x Error_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Code.Descriptor instead.
 func (Error_Code) EnumDescriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{26, 0}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{37, 0}
 }
 
 // The keys from start up to, but without, end. An empty bound is open.
@@ -173,7 +226,13 @@ type Version struct {
 	// The version is a deletion.
 	Deleted bool `protobuf:"varint,4,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// When a backfill wrote this version into the past.
-	BackfilledAt  uint64 `protobuf:"fixed64,5,opt,name=backfilled_at,json=backfilledAt,proto3" json:"backfilled_at,omitempty"`
+	BackfilledAt uint64 `protobuf:"fixed64,5,opt,name=backfilled_at,json=backfilledAt,proto3" json:"backfilled_at,omitempty"`
+	// From this timestamp on, the key counts as deleted.
+	Expires uint64 `protobuf:"fixed64,6,opt,name=expires,proto3" json:"expires,omitempty"`
+	// In a write, in place of expires: the value lives this long.
+	TtlMs uint64 `protobuf:"varint,7,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// Diff: the value at from, if there was one.
+	Previous      *Version `protobuf:"bytes,8,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +300,27 @@ func (x *Version) GetBackfilledAt() uint64 {
 		return x.BackfilledAt
 	}
 	return 0
+}
+
+func (x *Version) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Version) GetTtlMs() uint64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+func (x *Version) GetPrevious() *Version {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
 }
 
 // With no options a read is linearizable, and the range's leader answers it.
@@ -557,6 +637,7 @@ type GetResponse struct {
 	// The timestamp of the version that was found.
 	Timestamp     uint64    `protobuf:"fixed64,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	Info          *ReadInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
+	Expires       uint64    `protobuf:"fixed64,5,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -617,6 +698,13 @@ func (x *GetResponse) GetInfo() *ReadInfo {
 		return x.Info
 	}
 	return nil
+}
+
+func (x *GetResponse) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
 }
 
 // A transaction's state, which its client keeps, so that any node can take the
@@ -1208,8 +1296,11 @@ type HistoryResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Versions []*Version             `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
 	// As in ScanResponse.
-	Cursor        []byte    `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Info          *ReadInfo `protobuf:"bytes,3,opt,name=info,proto3" json:"info,omitempty"`
+	Cursor []byte    `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Info   *ReadInfo `protobuf:"bytes,3,opt,name=info,proto3" json:"info,omitempty"`
+	// If not 0, the page lacks versions of its window that were replaced or deleted at
+	// or before this.
+	Collected     uint64 `protobuf:"fixed64,4,opt,name=collected,proto3" json:"collected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1265,6 +1356,269 @@ func (x *HistoryResponse) GetInfo() *ReadInfo {
 	return nil
 }
 
+func (x *HistoryResponse) GetCollected() uint64 {
+	if x != nil {
+		return x.Collected
+	}
+	return 0
+}
+
+type WatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Span  *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	// Changes after this timestamp; by default, after now.
+	From uint64 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
+	// Begin with the span's keys as they were then.
+	Initial bool `protobuf:"varint,3,opt,name=initial,proto3" json:"initial,omitempty"`
+	// With initial and from, to resume: only the keys after this one.
+	AfterKey []byte `protobuf:"bytes,4,opt,name=after_key,json=afterKey,proto3" json:"after_key,omitempty"`
+	// While nothing changes, answer this often: by default every 10 s, and at most every 10 ms.
+	ProgressMs uint32 `protobuf:"varint,5,opt,name=progress_ms,json=progressMs,proto3" json:"progress_ms,omitempty"`
+	// A session token. The default for from is no older.
+	Token         string `protobuf:"bytes,6,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WatchRequest) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetFrom() uint64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *WatchRequest) GetInitial() bool {
+	if x != nil {
+		return x.Initial
+	}
+	return false
+}
+
+func (x *WatchRequest) GetAfterKey() []byte {
+	if x != nil {
+		return x.AfterKey
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetProgressMs() uint32 {
+	if x != nil {
+		return x.ProgressMs
+	}
+	return 0
+}
+
+func (x *WatchRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+type WatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The events of one timestamp may take several answers.
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// If not 0, every event at or before this has been sent.
+	Through       uint64 `protobuf:"fixed64,2,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_kvpb_kv_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WatchResponse) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+type Event struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Type  Event_Type             `protobuf:"varint,1,opt,name=type,proto3,enum=tidemark.v1.Event_Type" json:"type,omitempty"`
+	Key   []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Value []byte                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	// When it happened. The initial keys have the timestamp that the watch begins from.
+	Timestamp uint64 `protobuf:"fixed64,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Expires   uint64 `protobuf:"fixed64,5,opt,name=expires,proto3" json:"expires,omitempty"`
+	// It is the last event of its timestamp.
+	Last bool `protobuf:"varint,6,opt,name=last,proto3" json:"last,omitempty"`
+	// A backfill: the timestamp in the past that it wrote at, and whether a later
+	// version hides it, so that the key's current value has not changed.
+	BackfilledTo uint64 `protobuf:"fixed64,7,opt,name=backfilled_to,json=backfilledTo,proto3" json:"backfilled_to,omitempty"`
+	Superseded   bool   `protobuf:"varint,8,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	// An initial key: the timestamp of its value.
+	Version       uint64 `protobuf:"fixed64,9,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event) Reset() {
+	*x = Event{}
+	mi := &file_kvpb_kv_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event) ProtoMessage() {}
+
+func (x *Event) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event.ProtoReflect.Descriptor instead.
+func (*Event) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Event) GetType() Event_Type {
+	if x != nil {
+		return x.Type
+	}
+	return Event_PUT
+}
+
+func (x *Event) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Event) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Event) GetTimestamp() uint64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+func (x *Event) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Event) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Event) GetBackfilledTo() uint64 {
+	if x != nil {
+		return x.BackfilledTo
+	}
+	return 0
+}
+
+func (x *Event) GetSuperseded() bool {
+	if x != nil {
+		return x.Superseded
+	}
+	return false
+}
+
+func (x *Event) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 type WriteOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 256 bytes. Repeating a request with the same ID within ten minutes
@@ -1276,14 +1630,16 @@ type WriteOptions struct {
 	// A session token. The write is ordered after it.
 	Token string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	// For client libraries; cheaper than request_id.
-	Ticket        *Ticket `protobuf:"bytes,4,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Ticket *Ticket `protobuf:"bytes,4,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Write only if this grant of a lock is still held.
+	Fence         *Fence `protobuf:"bytes,5,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WriteOptions) Reset() {
 	*x = WriteOptions{}
-	mi := &file_kvpb_kv_proto_msgTypes[15]
+	mi := &file_kvpb_kv_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1651,7 @@ func (x *WriteOptions) String() string {
 func (*WriteOptions) ProtoMessage() {}
 
 func (x *WriteOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[15]
+	mi := &file_kvpb_kv_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1664,7 @@ func (x *WriteOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteOptions.ProtoReflect.Descriptor instead.
 func (*WriteOptions) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{15}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WriteOptions) GetRequestId() string {
@@ -1339,6 +1695,65 @@ func (x *WriteOptions) GetTicket() *Ticket {
 	return nil
 }
 
+func (x *WriteOptions) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+type Fence struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          string                 `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Token         uint64                 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fence) Reset() {
+	*x = Fence{}
+	mi := &file_kvpb_kv_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fence) ProtoMessage() {}
+
+func (x *Fence) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fence.ProtoReflect.Descriptor instead.
+func (*Fence) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Fence) GetLock() string {
+	if x != nil {
+		return x.Lock
+	}
+	return ""
+}
+
+func (x *Fence) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
 // Names a write so that resending it is safe. A client has 32 lanes. Each lane
 // carries one write at a time, with a rising sequence number.
 type Ticket struct {
@@ -1356,7 +1771,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_kvpb_kv_proto_msgTypes[16]
+	mi := &file_kvpb_kv_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1783,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[16]
+	mi := &file_kvpb_kv_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1796,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{16}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ticket) GetClient() []byte {
@@ -1425,14 +1840,16 @@ type PutRequest struct {
 	// ahead, and the call then takes that long.
 	At uint64 `protobuf:"fixed64,6,opt,name=at,proto3" json:"at,omitempty"`
 	// Allow at to be in the past, which changes what earlier reads would return.
-	Backfill      bool `protobuf:"varint,7,opt,name=backfill,proto3" json:"backfill,omitempty"`
+	Backfill bool `protobuf:"varint,7,opt,name=backfill,proto3" json:"backfill,omitempty"`
+	// The value expires this long after its timestamp. Without it, it never does.
+	TtlMs         uint64 `protobuf:"varint,8,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PutRequest) Reset() {
 	*x = PutRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[17]
+	mi := &file_kvpb_kv_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1861,7 @@ func (x *PutRequest) String() string {
 func (*PutRequest) ProtoMessage() {}
 
 func (x *PutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[17]
+	mi := &file_kvpb_kv_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1874,7 @@ func (x *PutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutRequest.ProtoReflect.Descriptor instead.
 func (*PutRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{17}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PutRequest) GetKey() []byte {
@@ -1509,6 +1926,13 @@ func (x *PutRequest) GetBackfill() bool {
 	return false
 }
 
+func (x *PutRequest) GetTtlMs() uint64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
 type DeleteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give a key or a span. A span goes in atomic steps of up to 100,000 keys.
@@ -1523,7 +1947,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[18]
+	mi := &file_kvpb_kv_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1959,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[18]
+	mi := &file_kvpb_kv_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1972,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{18}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DeleteRequest) GetKey() []byte {
@@ -1590,7 +2014,7 @@ type IncrementRequest struct {
 
 func (x *IncrementRequest) Reset() {
 	*x = IncrementRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[19]
+	mi := &file_kvpb_kv_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +2026,7 @@ func (x *IncrementRequest) String() string {
 func (*IncrementRequest) ProtoMessage() {}
 
 func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[19]
+	mi := &file_kvpb_kv_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +2039,7 @@ func (x *IncrementRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncrementRequest.ProtoReflect.Descriptor instead.
 func (*IncrementRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{19}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *IncrementRequest) GetKey() []byte {
@@ -1654,7 +2078,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[20]
+	mi := &file_kvpb_kv_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1666,7 +2090,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[20]
+	mi := &file_kvpb_kv_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1679,7 +2103,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{20}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ImportRequest) GetVersions() []*Version {
@@ -1719,7 +2143,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[21]
+	mi := &file_kvpb_kv_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +2155,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[21]
+	mi := &file_kvpb_kv_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +2168,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{21}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CommitRequest) GetTransaction() *Transaction {
@@ -1791,7 +2215,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_kvpb_kv_proto_msgTypes[22]
+	mi := &file_kvpb_kv_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +2227,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[22]
+	mi := &file_kvpb_kv_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1816,7 +2240,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{22}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Condition) GetKey() []byte {
@@ -1847,6 +2271,473 @@ func (x *Condition) GetValue() []byte {
 	return nil
 }
 
+type RevertRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Span  *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	// A value whose expiry has passed since then is not restored.
+	To uint64 `protobuf:"fixed64,2,opt,name=to,proto3" json:"to,omitempty"`
+	// Fail with CONDITION_FAILED if the span has changed after this.
+	IfUnchangedSince uint64        `protobuf:"fixed64,3,opt,name=if_unchanged_since,json=ifUnchangedSince,proto3" json:"if_unchanged_since,omitempty"`
+	Options          *WriteOptions `protobuf:"bytes,4,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *RevertRequest) Reset() {
+	*x = RevertRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertRequest) ProtoMessage() {}
+
+func (x *RevertRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
+func (*RevertRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *RevertRequest) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *RevertRequest) GetTo() uint64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *RevertRequest) GetIfUnchangedSince() uint64 {
+	if x != nil {
+		return x.IfUnchangedSince
+	}
+	return 0
+}
+
+func (x *RevertRequest) GetOptions() *WriteOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+// Repeat it a few times within each ttl_ms, to wait and then to hold.
+type LockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 256 bytes. Locks are apart from keys.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// 16 random bytes, the same in every call for one grant.
+	Id []byte `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// From 1,000 to 86,400,000. The lock, or the place in its queue, lasts for at least
+	// this long from when the call was sent.
+	TtlMs uint64 `protobuf:"varint,3,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// Up to 256 bytes, for people to read.
+	Owner string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Once granted: its token. If the grant has ended, the call fails with FENCED.
+	Token uint64 `protobuf:"varint,5,opt,name=token,proto3" json:"token,omitempty"`
+	// Wait this long for the lock, but at most a third of ttl_ms.
+	WaitMs        uint32 `protobuf:"varint,6,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockRequest) Reset() {
+	*x = LockRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockRequest) ProtoMessage() {}
+
+func (x *LockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
+func (*LockRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *LockRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LockRequest) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *LockRequest) GetTtlMs() uint64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+func (x *LockRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *LockRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *LockRequest) GetWaitMs() uint32 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+type LockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Higher than that of each earlier grant, or 0 while others are ahead.
+	Token         uint64 `protobuf:"varint,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockResponse) Reset() {
+	*x = LockResponse{}
+	mi := &file_kvpb_kv_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockResponse) ProtoMessage() {}
+
+func (x *LockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockResponse.ProtoReflect.Descriptor instead.
+func (*LockResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *LockResponse) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+type UnlockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id    []byte                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// If not 0, fail with FENCED unless this grant is held.
+	Token uint64 `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	// End the present grant, whoever has it. It takes no id.
+	Force         bool          `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	Options       *WriteOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnlockRequest) Reset() {
+	*x = UnlockRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnlockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnlockRequest) ProtoMessage() {}
+
+func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
+func (*UnlockRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *UnlockRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UnlockRequest) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *UnlockRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *UnlockRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *UnlockRequest) GetOptions() *WriteOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+type LocksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only names after this one.
+	After         string `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocksRequest) Reset() {
+	*x = LocksRequest{}
+	mi := &file_kvpb_kv_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocksRequest) ProtoMessage() {}
+
+func (x *LocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocksRequest.ProtoReflect.Descriptor instead.
+func (*LocksRequest) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *LocksRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type LocksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Locks []*HeldLock            `protobuf:"bytes,1,rep,name=locks,proto3" json:"locks,omitempty"`
+	// The after of the next page, or empty.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocksResponse) Reset() {
+	*x = LocksResponse{}
+	mi := &file_kvpb_kv_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocksResponse) ProtoMessage() {}
+
+func (x *LocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocksResponse.ProtoReflect.Descriptor instead.
+func (*LocksResponse) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *LocksResponse) GetLocks() []*HeldLock {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
+func (x *LocksResponse) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+type HeldLock struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Token         uint64                 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Granted       uint64                 `protobuf:"fixed64,4,opt,name=granted,proto3" json:"granted,omitempty"`
+	Expires       uint64                 `protobuf:"fixed64,5,opt,name=expires,proto3" json:"expires,omitempty"`
+	Waiting       uint32                 `protobuf:"varint,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldLock) Reset() {
+	*x = HeldLock{}
+	mi := &file_kvpb_kv_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldLock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldLock) ProtoMessage() {}
+
+func (x *HeldLock) ProtoReflect() protoreflect.Message {
+	mi := &file_kvpb_kv_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldLock.ProtoReflect.Descriptor instead.
+func (*HeldLock) Descriptor() ([]byte, []int) {
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *HeldLock) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HeldLock) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *HeldLock) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *HeldLock) GetGranted() uint64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
+func (x *HeldLock) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *HeldLock) GetWaiting() uint32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
 type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The timestamp that the write landed at.
@@ -1855,7 +2746,7 @@ type WriteResponse struct {
 	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	// Delete: the number of keys that had a value.
 	Deleted uint64 `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	// Increment: the new value.
+	// Increment: the new value. Revert: the number of keys that it changed.
 	Value         int64 `protobuf:"zigzag64,4,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1863,7 +2754,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[23]
+	mi := &file_kvpb_kv_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +2766,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[23]
+	mi := &file_kvpb_kv_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +2779,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{23}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *WriteResponse) GetTimestamp() uint64 {
@@ -1927,7 +2818,7 @@ type NowRequest struct {
 
 func (x *NowRequest) Reset() {
 	*x = NowRequest{}
-	mi := &file_kvpb_kv_proto_msgTypes[24]
+	mi := &file_kvpb_kv_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2830,7 @@ func (x *NowRequest) String() string {
 func (*NowRequest) ProtoMessage() {}
 
 func (x *NowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[24]
+	mi := &file_kvpb_kv_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2843,7 @@ func (x *NowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NowRequest.ProtoReflect.Descriptor instead.
 func (*NowRequest) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{24}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{35}
 }
 
 type NowResponse struct {
@@ -1964,7 +2855,7 @@ type NowResponse struct {
 
 func (x *NowResponse) Reset() {
 	*x = NowResponse{}
-	mi := &file_kvpb_kv_proto_msgTypes[25]
+	mi := &file_kvpb_kv_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2867,7 @@ func (x *NowResponse) String() string {
 func (*NowResponse) ProtoMessage() {}
 
 func (x *NowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[25]
+	mi := &file_kvpb_kv_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2880,7 @@ func (x *NowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NowResponse.ProtoReflect.Descriptor instead.
 func (*NowResponse) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{25}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NowResponse) GetTimestamp() uint64 {
@@ -2013,14 +2904,16 @@ type Error struct {
 	// CONFLICT: the state to begin the next attempt with.
 	Retry *Transaction `protobuf:"bytes,6,opt,name=retry,proto3" json:"retry,omitempty"`
 	// INVALID: repeat the call with the transaction unabridged.
-	NeedsReads    bool `protobuf:"varint,7,opt,name=needs_reads,json=needsReads,proto3" json:"needs_reads,omitempty"`
+	NeedsReads bool `protobuf:"varint,7,opt,name=needs_reads,json=needsReads,proto3" json:"needs_reads,omitempty"`
+	// TIMESTAMP_REFUSED, if that was collected: the oldest that its range can still read.
+	Oldest        uint64 `protobuf:"fixed64,8,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_kvpb_kv_proto_msgTypes[26]
+	mi := &file_kvpb_kv_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2925,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[26]
+	mi := &file_kvpb_kv_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2938,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{26}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Error) GetCode() Error_Code {
@@ -2097,6 +2990,13 @@ func (x *Error) GetNeedsReads() bool {
 	return false
 }
 
+func (x *Error) GetOldest() uint64 {
+	if x != nil {
+		return x.Oldest
+	}
+	return 0
+}
+
 // A batch on a stream. ids[i] names bodies[i]; the caller picks the IDs, and
 // answers come in any order. A node sends a frame when the stream opens, and at
 // least every 250 ms from then on.
@@ -2113,7 +3013,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_kvpb_kv_proto_msgTypes[27]
+	mi := &file_kvpb_kv_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +3025,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[27]
+	mi := &file_kvpb_kv_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +3038,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{27}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Frame) GetClock() uint64 {
@@ -2175,13 +3075,18 @@ type Request struct {
 	Now           *NowRequest            `protobuf:"bytes,8,opt,name=now,proto3" json:"now,omitempty"`
 	GetMany       *GetManyRequest        `protobuf:"bytes,9,opt,name=get_many,json=getMany,proto3" json:"get_many,omitempty"`
 	Commit        *CommitRequest         `protobuf:"bytes,10,opt,name=commit,proto3" json:"commit,omitempty"`
+	Diff          *HistoryRequest        `protobuf:"bytes,11,opt,name=diff,proto3" json:"diff,omitempty"`
+	Revert        *RevertRequest         `protobuf:"bytes,12,opt,name=revert,proto3" json:"revert,omitempty"`
+	Lock          *LockRequest           `protobuf:"bytes,13,opt,name=lock,proto3" json:"lock,omitempty"`
+	Unlock        *UnlockRequest         `protobuf:"bytes,14,opt,name=unlock,proto3" json:"unlock,omitempty"`
+	Locks         *LocksRequest          `protobuf:"bytes,15,opt,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_kvpb_kv_proto_msgTypes[28]
+	mi := &file_kvpb_kv_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2193,7 +3098,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[28]
+	mi := &file_kvpb_kv_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2206,7 +3111,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{28}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Request) GetGet() *GetRequest {
@@ -2279,6 +3184,41 @@ func (x *Request) GetCommit() *CommitRequest {
 	return nil
 }
 
+func (x *Request) GetDiff() *HistoryRequest {
+	if x != nil {
+		return x.Diff
+	}
+	return nil
+}
+
+func (x *Request) GetRevert() *RevertRequest {
+	if x != nil {
+		return x.Revert
+	}
+	return nil
+}
+
+func (x *Request) GetLock() *LockRequest {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *Request) GetUnlock() *UnlockRequest {
+	if x != nil {
+		return x.Unlock
+	}
+	return nil
+}
+
+func (x *Request) GetLocks() *LocksRequest {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 // Holds error, or the field that answers the request.
 type Response struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2291,13 +3231,15 @@ type Response struct {
 	// Set when the request was passed on: where to send the like of it next time.
 	Route         *Route           `protobuf:"bytes,7,opt,name=route,proto3" json:"route,omitempty"`
 	GetMany       *GetManyResponse `protobuf:"bytes,8,opt,name=get_many,json=getMany,proto3" json:"get_many,omitempty"`
+	Lock          *LockResponse    `protobuf:"bytes,9,opt,name=lock,proto3" json:"lock,omitempty"`
+	Locks         *LocksResponse   `protobuf:"bytes,10,opt,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_kvpb_kv_proto_msgTypes[29]
+	mi := &file_kvpb_kv_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +3251,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[29]
+	mi := &file_kvpb_kv_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +3264,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{29}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Response) GetError() *Error {
@@ -2381,6 +3323,20 @@ func (x *Response) GetGetMany() *GetManyResponse {
 	return nil
 }
 
+func (x *Response) GetLock() *LockResponse {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *Response) GetLocks() *LocksResponse {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 // The node that leads a span.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2392,7 +3348,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_kvpb_kv_proto_msgTypes[30]
+	mi := &file_kvpb_kv_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +3360,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_kvpb_kv_proto_msgTypes[30]
+	mi := &file_kvpb_kv_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +3373,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_kvpb_kv_proto_rawDescGZIP(), []int{30}
+	return file_kvpb_kv_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Route) GetSpan() *Span {
@@ -2441,13 +3397,16 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\rkvpb/kv.proto\x12\vtidemark.v1\".\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\fR\x03end\"\x8e\x01\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\"\xf1\x01\n" +
 	"\aVersion\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\x12\x18\n" +
 	"\adeleted\x18\x04 \x01(\bR\adeleted\x12#\n" +
-	"\rbackfilled_at\x18\x05 \x01(\x06R\fbackfilledAt\"\x94\x01\n" +
+	"\rbackfilled_at\x18\x05 \x01(\x06R\fbackfilledAt\x12\x18\n" +
+	"\aexpires\x18\x06 \x01(\x06R\aexpires\x12\x15\n" +
+	"\x06ttl_ms\x18\a \x01(\x04R\x05ttlMs\x120\n" +
+	"\bprevious\x18\b \x01(\v2\x14.tidemark.v1.VersionR\bprevious\"\x94\x01\n" +
 	"\vReadOptions\x12\x0e\n" +
 	"\x02at\x18\x01 \x01(\x06R\x02at\x12(\n" +
 	"\x10max_staleness_ms\x18\x02 \x01(\x04R\x0emaxStalenessMs\x12\x1d\n" +
@@ -2471,12 +3430,13 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\n" +
 	"GetRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x122\n" +
-	"\aoptions\x18\x02 \x01(\v2\x18.tidemark.v1.ReadOptionsR\aoptions\"\x82\x01\n" +
+	"\aoptions\x18\x02 \x01(\v2\x18.tidemark.v1.ReadOptionsR\aoptions\"\x9c\x01\n" +
 	"\vGetResponse\x12\x14\n" +
 	"\x05found\x18\x01 \x01(\bR\x05found\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x06R\ttimestamp\x12)\n" +
-	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\"\xd4\x02\n" +
+	"\x04info\x18\x04 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\x12\x18\n" +
+	"\aexpires\x18\x05 \x01(\x06R\aexpires\"\xd4\x02\n" +
 	"\vTransaction\x12\x1c\n" +
 	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x06R\x05limit\x12<\n" +
@@ -2524,22 +3484,56 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x04from\x18\x03 \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02to\x18\x04 \x01(\x06R\x02to\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x04R\x05limit\x12\x16\n" +
-	"\x06cursor\x18\x06 \x01(\fR\x06cursor\"\x86\x01\n" +
+	"\x06cursor\x18\x06 \x01(\fR\x06cursor\"\xa4\x01\n" +
 	"\x0fHistoryResponse\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x12)\n" +
-	"\x04info\x18\x03 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\"\x88\x01\n" +
+	"\x04info\x18\x03 \x01(\v2\x15.tidemark.v1.ReadInfoR\x04info\x12\x1c\n" +
+	"\tcollected\x18\x04 \x01(\x06R\tcollected\"\xb7\x01\n" +
+	"\fWatchRequest\x12%\n" +
+	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x18\n" +
+	"\ainitial\x18\x03 \x01(\bR\ainitial\x12\x1b\n" +
+	"\tafter_key\x18\x04 \x01(\fR\bafterKey\x12\x1f\n" +
+	"\vprogress_ms\x18\x05 \x01(\rR\n" +
+	"progressMs\x12\x14\n" +
+	"\x05token\x18\x06 \x01(\tR\x05token\"U\n" +
+	"\rWatchResponse\x12*\n" +
+	"\x06events\x18\x01 \x03(\v2\x12.tidemark.v1.EventR\x06events\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x06R\athrough\"\xb0\x02\n" +
+	"\x05Event\x12+\n" +
+	"\x04type\x18\x01 \x01(\x0e2\x17.tidemark.v1.Event.TypeR\x04type\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\fR\x05value\x12\x1c\n" +
+	"\ttimestamp\x18\x04 \x01(\x06R\ttimestamp\x12\x18\n" +
+	"\aexpires\x18\x05 \x01(\x06R\aexpires\x12\x12\n" +
+	"\x04last\x18\x06 \x01(\bR\x04last\x12#\n" +
+	"\rbackfilled_to\x18\a \x01(\x06R\fbackfilledTo\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\b \x01(\bR\n" +
+	"superseded\x12\x18\n" +
+	"\aversion\x18\t \x01(\x06R\aversion\"'\n" +
+	"\x04Type\x12\a\n" +
+	"\x03PUT\x10\x00\x12\n" +
+	"\n" +
+	"\x06DELETE\x10\x01\x12\n" +
+	"\n" +
+	"\x06EXPIRE\x10\x02\"\xb2\x01\n" +
 	"\fWriteOptions\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
 	"\x06strict\x18\x02 \x01(\bR\x06strict\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\tR\x05token\x12+\n" +
-	"\x06ticket\x18\x04 \x01(\v2\x13.tidemark.v1.TicketR\x06ticket\"l\n" +
+	"\x06ticket\x18\x04 \x01(\v2\x13.tidemark.v1.TicketR\x06ticket\x12(\n" +
+	"\x05fence\x18\x05 \x01(\v2\x12.tidemark.v1.FenceR\x05fence\"1\n" +
+	"\x05Fence\x12\x12\n" +
+	"\x04lock\x18\x01 \x01(\tR\x04lock\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\"l\n" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\fR\x06client\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x1a\n" +
-	"\bdeadline\x18\x04 \x01(\x06R\bdeadline\"\xd1\x01\n" +
+	"\bdeadline\x18\x04 \x01(\x06R\bdeadline\"\xe8\x01\n" +
 	"\n" +
 	"PutRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
@@ -2549,7 +3543,8 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\n" +
 	"if_version\x18\x05 \x01(\x06R\tifVersion\x12\x0e\n" +
 	"\x02at\x18\x06 \x01(\x06R\x02at\x12\x1a\n" +
-	"\bbackfill\x18\a \x01(\bR\bbackfill\"\x9c\x01\n" +
+	"\bbackfill\x18\a \x01(\bR\bbackfill\x12\x15\n" +
+	"\x06ttl_ms\x18\b \x01(\x04R\x05ttlMs\"\x9c\x01\n" +
 	"\rDeleteRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12%\n" +
 	"\x04span\x18\x02 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x123\n" +
@@ -2576,7 +3571,39 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x06absent\x18\x02 \x01(\bR\x06absent\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x06R\aversion\x12\x19\n" +
 	"\x05value\x18\x04 \x01(\fH\x00R\x05value\x88\x01\x01B\b\n" +
-	"\x06_value\"s\n" +
+	"\x06_value\"\xa9\x01\n" +
+	"\rRevertRequest\x12%\n" +
+	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\x06R\x02to\x12,\n" +
+	"\x12if_unchanged_since\x18\x03 \x01(\x06R\x10ifUnchangedSince\x123\n" +
+	"\aoptions\x18\x04 \x01(\v2\x19.tidemark.v1.WriteOptionsR\aoptions\"\x8d\x01\n" +
+	"\vLockRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\fR\x02id\x12\x15\n" +
+	"\x06ttl_ms\x18\x03 \x01(\x04R\x05ttlMs\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\x04R\x05token\x12\x17\n" +
+	"\await_ms\x18\x06 \x01(\rR\x06waitMs\"$\n" +
+	"\fLockResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\x04R\x05token\"\x94\x01\n" +
+	"\rUnlockRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\fR\x02id\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x123\n" +
+	"\aoptions\x18\x05 \x01(\v2\x19.tidemark.v1.WriteOptionsR\aoptions\"$\n" +
+	"\fLocksRequest\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\tR\x05after\"P\n" +
+	"\rLocksResponse\x12+\n" +
+	"\x05locks\x18\x01 \x03(\v2\x15.tidemark.v1.HeldLockR\x05locks\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"\x98\x01\n" +
+	"\bHeldLock\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x18\n" +
+	"\agranted\x18\x04 \x01(\x06R\agranted\x12\x18\n" +
+	"\aexpires\x18\x05 \x01(\x06R\aexpires\x12\x18\n" +
+	"\awaiting\x18\x06 \x01(\rR\awaiting\"s\n" +
 	"\rWriteResponse\x12\x1c\n" +
 	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
@@ -2585,7 +3612,7 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\n" +
 	"NowRequest\"+\n" +
 	"\vNowResponse\x12\x1c\n" +
-	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xa3\x03\n" +
+	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xc7\x03\n" +
 	"\x05Error\x12+\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x17.tidemark.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -2594,7 +3621,8 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x04item\x18\x05 \x01(\rR\x04item\x12.\n" +
 	"\x05retry\x18\x06 \x01(\v2\x18.tidemark.v1.TransactionR\x05retry\x12\x1f\n" +
 	"\vneeds_reads\x18\a \x01(\bR\n" +
-	"needsReads\"\xbb\x01\n" +
+	"needsReads\x12\x16\n" +
+	"\x06oldest\x18\b \x01(\x06R\x06oldest\"\xc7\x01\n" +
 	"\x04Code\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\x14\n" +
@@ -2605,11 +3633,14 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\tBAD_TOKEN\x10\x06\x12\x11\n" +
 	"\rWRONG_CLUSTER\x10\a\x12\x15\n" +
 	"\x11PERMISSION_DENIED\x10\b\x12\f\n" +
-	"\bCONFLICT\x10\t\"G\n" +
+	"\bCONFLICT\x10\t\x12\n" +
+	"\n" +
+	"\x06FENCED\x10\n" +
+	"\"G\n" +
 	"\x05Frame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\x04R\x03ids\x12\x16\n" +
-	"\x06bodies\x18\x03 \x03(\fR\x06bodies\"\x80\x04\n" +
+	"\x06bodies\x18\x03 \x03(\fR\x06bodies\"\xf8\x05\n" +
 	"\aRequest\x12)\n" +
 	"\x03get\x18\x01 \x01(\v2\x17.tidemark.v1.GetRequestR\x03get\x12,\n" +
 	"\x04scan\x18\x02 \x01(\v2\x18.tidemark.v1.ScanRequestR\x04scan\x125\n" +
@@ -2621,7 +3652,12 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x03now\x18\b \x01(\v2\x17.tidemark.v1.NowRequestR\x03now\x126\n" +
 	"\bget_many\x18\t \x01(\v2\x1b.tidemark.v1.GetManyRequestR\agetMany\x122\n" +
 	"\x06commit\x18\n" +
-	" \x01(\v2\x1a.tidemark.v1.CommitRequestR\x06commit\"\x88\x03\n" +
+	" \x01(\v2\x1a.tidemark.v1.CommitRequestR\x06commit\x12/\n" +
+	"\x04diff\x18\v \x01(\v2\x1b.tidemark.v1.HistoryRequestR\x04diff\x122\n" +
+	"\x06revert\x18\f \x01(\v2\x1a.tidemark.v1.RevertRequestR\x06revert\x12,\n" +
+	"\x04lock\x18\r \x01(\v2\x18.tidemark.v1.LockRequestR\x04lock\x122\n" +
+	"\x06unlock\x18\x0e \x01(\v2\x1a.tidemark.v1.UnlockRequestR\x06unlock\x12/\n" +
+	"\x05locks\x18\x0f \x01(\v2\x19.tidemark.v1.LocksRequestR\x05locks\"\xe9\x03\n" +
 	"\bResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x03get\x18\x02 \x01(\v2\x18.tidemark.v1.GetResponseR\x03get\x12-\n" +
@@ -2630,20 +3666,29 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x05write\x18\x05 \x01(\v2\x1a.tidemark.v1.WriteResponseR\x05write\x12*\n" +
 	"\x03now\x18\x06 \x01(\v2\x18.tidemark.v1.NowResponseR\x03now\x12(\n" +
 	"\x05route\x18\a \x01(\v2\x12.tidemark.v1.RouteR\x05route\x127\n" +
-	"\bget_many\x18\b \x01(\v2\x1c.tidemark.v1.GetManyResponseR\agetMany\"H\n" +
+	"\bget_many\x18\b \x01(\v2\x1c.tidemark.v1.GetManyResponseR\agetMany\x12-\n" +
+	"\x04lock\x18\t \x01(\v2\x19.tidemark.v1.LockResponseR\x04lock\x120\n" +
+	"\x05locks\x18\n" +
+	" \x01(\v2\x1a.tidemark.v1.LocksResponseR\x05locks\"H\n" +
 	"\x05Route\x12%\n" +
 	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress2\xc0\x05\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress2\xc6\b\n" +
 	"\x02KV\x128\n" +
 	"\x03Get\x12\x17.tidemark.v1.GetRequest\x1a\x18.tidemark.v1.GetResponse\x12D\n" +
 	"\aGetMany\x12\x1b.tidemark.v1.GetManyRequest\x1a\x1c.tidemark.v1.GetManyResponse\x12;\n" +
 	"\x04Scan\x12\x18.tidemark.v1.ScanRequest\x1a\x19.tidemark.v1.ScanResponse\x12D\n" +
-	"\aHistory\x12\x1b.tidemark.v1.HistoryRequest\x1a\x1c.tidemark.v1.HistoryResponse\x12:\n" +
+	"\aHistory\x12\x1b.tidemark.v1.HistoryRequest\x1a\x1c.tidemark.v1.HistoryResponse\x12A\n" +
+	"\x04Diff\x12\x1b.tidemark.v1.HistoryRequest\x1a\x1c.tidemark.v1.HistoryResponse\x12@\n" +
+	"\x05Watch\x12\x19.tidemark.v1.WatchRequest\x1a\x1a.tidemark.v1.WatchResponse0\x01\x12:\n" +
 	"\x03Put\x12\x17.tidemark.v1.PutRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
 	"\x06Delete\x12\x1a.tidemark.v1.DeleteRequest\x1a\x1a.tidemark.v1.WriteResponse\x12F\n" +
 	"\tIncrement\x12\x1d.tidemark.v1.IncrementRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
 	"\x06Import\x12\x1a.tidemark.v1.ImportRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
-	"\x06Commit\x12\x1a.tidemark.v1.CommitRequest\x1a\x1a.tidemark.v1.WriteResponse\x128\n" +
+	"\x06Commit\x12\x1a.tidemark.v1.CommitRequest\x1a\x1a.tidemark.v1.WriteResponse\x12@\n" +
+	"\x06Revert\x12\x1a.tidemark.v1.RevertRequest\x1a\x1a.tidemark.v1.WriteResponse\x12;\n" +
+	"\x04Lock\x12\x18.tidemark.v1.LockRequest\x1a\x19.tidemark.v1.LockResponse\x12@\n" +
+	"\x06Unlock\x12\x1a.tidemark.v1.UnlockRequest\x1a\x1a.tidemark.v1.WriteResponse\x12>\n" +
+	"\x05Locks\x12\x19.tidemark.v1.LocksRequest\x1a\x1a.tidemark.v1.LocksResponse\x128\n" +
 	"\x03Now\x12\x17.tidemark.v1.NowRequest\x1a\x18.tidemark.v1.NowResponse\x123\n" +
 	"\x05Batch\x12\x12.tidemark.v1.Frame\x1a\x12.tidemark.v1.Frame(\x010\x01B*Z(github.com/tidemark-kv/tidemark/rpc/kvpbb\x06proto3"
 
@@ -2659,123 +3704,163 @@ func file_kvpb_kv_proto_rawDescGZIP() []byte {
 	return file_kvpb_kv_proto_rawDescData
 }
 
-var file_kvpb_kv_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_kvpb_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_kvpb_kv_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_kvpb_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_kvpb_kv_proto_goTypes = []any{
-	(Error_Code)(0),          // 0: tidemark.v1.Error.Code
-	(*Span)(nil),             // 1: tidemark.v1.Span
-	(*Version)(nil),          // 2: tidemark.v1.Version
-	(*ReadOptions)(nil),      // 3: tidemark.v1.ReadOptions
-	(*ReadInfo)(nil),         // 4: tidemark.v1.ReadInfo
-	(*Retry)(nil),            // 5: tidemark.v1.Retry
-	(*GetRequest)(nil),       // 6: tidemark.v1.GetRequest
-	(*GetResponse)(nil),      // 7: tidemark.v1.GetResponse
-	(*Transaction)(nil),      // 8: tidemark.v1.Transaction
-	(*Observation)(nil),      // 9: tidemark.v1.Observation
-	(*GetManyRequest)(nil),   // 10: tidemark.v1.GetManyRequest
-	(*GetManyResponse)(nil),  // 11: tidemark.v1.GetManyResponse
-	(*ScanRequest)(nil),      // 12: tidemark.v1.ScanRequest
-	(*ScanResponse)(nil),     // 13: tidemark.v1.ScanResponse
-	(*HistoryRequest)(nil),   // 14: tidemark.v1.HistoryRequest
-	(*HistoryResponse)(nil),  // 15: tidemark.v1.HistoryResponse
-	(*WriteOptions)(nil),     // 16: tidemark.v1.WriteOptions
-	(*Ticket)(nil),           // 17: tidemark.v1.Ticket
-	(*PutRequest)(nil),       // 18: tidemark.v1.PutRequest
-	(*DeleteRequest)(nil),    // 19: tidemark.v1.DeleteRequest
-	(*IncrementRequest)(nil), // 20: tidemark.v1.IncrementRequest
-	(*ImportRequest)(nil),    // 21: tidemark.v1.ImportRequest
-	(*CommitRequest)(nil),    // 22: tidemark.v1.CommitRequest
-	(*Condition)(nil),        // 23: tidemark.v1.Condition
-	(*WriteResponse)(nil),    // 24: tidemark.v1.WriteResponse
-	(*NowRequest)(nil),       // 25: tidemark.v1.NowRequest
-	(*NowResponse)(nil),      // 26: tidemark.v1.NowResponse
-	(*Error)(nil),            // 27: tidemark.v1.Error
-	(*Frame)(nil),            // 28: tidemark.v1.Frame
-	(*Request)(nil),          // 29: tidemark.v1.Request
-	(*Response)(nil),         // 30: tidemark.v1.Response
-	(*Route)(nil),            // 31: tidemark.v1.Route
+	(Event_Type)(0),          // 0: tidemark.v1.Event.Type
+	(Error_Code)(0),          // 1: tidemark.v1.Error.Code
+	(*Span)(nil),             // 2: tidemark.v1.Span
+	(*Version)(nil),          // 3: tidemark.v1.Version
+	(*ReadOptions)(nil),      // 4: tidemark.v1.ReadOptions
+	(*ReadInfo)(nil),         // 5: tidemark.v1.ReadInfo
+	(*Retry)(nil),            // 6: tidemark.v1.Retry
+	(*GetRequest)(nil),       // 7: tidemark.v1.GetRequest
+	(*GetResponse)(nil),      // 8: tidemark.v1.GetResponse
+	(*Transaction)(nil),      // 9: tidemark.v1.Transaction
+	(*Observation)(nil),      // 10: tidemark.v1.Observation
+	(*GetManyRequest)(nil),   // 11: tidemark.v1.GetManyRequest
+	(*GetManyResponse)(nil),  // 12: tidemark.v1.GetManyResponse
+	(*ScanRequest)(nil),      // 13: tidemark.v1.ScanRequest
+	(*ScanResponse)(nil),     // 14: tidemark.v1.ScanResponse
+	(*HistoryRequest)(nil),   // 15: tidemark.v1.HistoryRequest
+	(*HistoryResponse)(nil),  // 16: tidemark.v1.HistoryResponse
+	(*WatchRequest)(nil),     // 17: tidemark.v1.WatchRequest
+	(*WatchResponse)(nil),    // 18: tidemark.v1.WatchResponse
+	(*Event)(nil),            // 19: tidemark.v1.Event
+	(*WriteOptions)(nil),     // 20: tidemark.v1.WriteOptions
+	(*Fence)(nil),            // 21: tidemark.v1.Fence
+	(*Ticket)(nil),           // 22: tidemark.v1.Ticket
+	(*PutRequest)(nil),       // 23: tidemark.v1.PutRequest
+	(*DeleteRequest)(nil),    // 24: tidemark.v1.DeleteRequest
+	(*IncrementRequest)(nil), // 25: tidemark.v1.IncrementRequest
+	(*ImportRequest)(nil),    // 26: tidemark.v1.ImportRequest
+	(*CommitRequest)(nil),    // 27: tidemark.v1.CommitRequest
+	(*Condition)(nil),        // 28: tidemark.v1.Condition
+	(*RevertRequest)(nil),    // 29: tidemark.v1.RevertRequest
+	(*LockRequest)(nil),      // 30: tidemark.v1.LockRequest
+	(*LockResponse)(nil),     // 31: tidemark.v1.LockResponse
+	(*UnlockRequest)(nil),    // 32: tidemark.v1.UnlockRequest
+	(*LocksRequest)(nil),     // 33: tidemark.v1.LocksRequest
+	(*LocksResponse)(nil),    // 34: tidemark.v1.LocksResponse
+	(*HeldLock)(nil),         // 35: tidemark.v1.HeldLock
+	(*WriteResponse)(nil),    // 36: tidemark.v1.WriteResponse
+	(*NowRequest)(nil),       // 37: tidemark.v1.NowRequest
+	(*NowResponse)(nil),      // 38: tidemark.v1.NowResponse
+	(*Error)(nil),            // 39: tidemark.v1.Error
+	(*Frame)(nil),            // 40: tidemark.v1.Frame
+	(*Request)(nil),          // 41: tidemark.v1.Request
+	(*Response)(nil),         // 42: tidemark.v1.Response
+	(*Route)(nil),            // 43: tidemark.v1.Route
 }
 var file_kvpb_kv_proto_depIdxs = []int32{
-	5,  // 0: tidemark.v1.ReadInfo.retries:type_name -> tidemark.v1.Retry
-	3,  // 1: tidemark.v1.GetRequest.options:type_name -> tidemark.v1.ReadOptions
-	4,  // 2: tidemark.v1.GetResponse.info:type_name -> tidemark.v1.ReadInfo
-	9,  // 3: tidemark.v1.Transaction.observations:type_name -> tidemark.v1.Observation
-	1,  // 4: tidemark.v1.Transaction.reads:type_name -> tidemark.v1.Span
-	1,  // 5: tidemark.v1.Transaction.reserve:type_name -> tidemark.v1.Span
-	3,  // 6: tidemark.v1.GetManyRequest.options:type_name -> tidemark.v1.ReadOptions
-	8,  // 7: tidemark.v1.GetManyRequest.transaction:type_name -> tidemark.v1.Transaction
-	2,  // 8: tidemark.v1.GetManyResponse.versions:type_name -> tidemark.v1.Version
-	4,  // 9: tidemark.v1.GetManyResponse.info:type_name -> tidemark.v1.ReadInfo
-	8,  // 10: tidemark.v1.GetManyResponse.transaction:type_name -> tidemark.v1.Transaction
-	1,  // 11: tidemark.v1.ScanRequest.span:type_name -> tidemark.v1.Span
-	3,  // 12: tidemark.v1.ScanRequest.options:type_name -> tidemark.v1.ReadOptions
-	8,  // 13: tidemark.v1.ScanRequest.transaction:type_name -> tidemark.v1.Transaction
-	2,  // 14: tidemark.v1.ScanResponse.versions:type_name -> tidemark.v1.Version
-	4,  // 15: tidemark.v1.ScanResponse.info:type_name -> tidemark.v1.ReadInfo
-	8,  // 16: tidemark.v1.ScanResponse.transaction:type_name -> tidemark.v1.Transaction
-	1,  // 17: tidemark.v1.HistoryRequest.span:type_name -> tidemark.v1.Span
-	3,  // 18: tidemark.v1.HistoryRequest.options:type_name -> tidemark.v1.ReadOptions
-	2,  // 19: tidemark.v1.HistoryResponse.versions:type_name -> tidemark.v1.Version
-	4,  // 20: tidemark.v1.HistoryResponse.info:type_name -> tidemark.v1.ReadInfo
-	17, // 21: tidemark.v1.WriteOptions.ticket:type_name -> tidemark.v1.Ticket
-	16, // 22: tidemark.v1.PutRequest.options:type_name -> tidemark.v1.WriteOptions
-	1,  // 23: tidemark.v1.DeleteRequest.span:type_name -> tidemark.v1.Span
-	16, // 24: tidemark.v1.DeleteRequest.options:type_name -> tidemark.v1.WriteOptions
-	16, // 25: tidemark.v1.IncrementRequest.options:type_name -> tidemark.v1.WriteOptions
-	2,  // 26: tidemark.v1.ImportRequest.versions:type_name -> tidemark.v1.Version
-	16, // 27: tidemark.v1.ImportRequest.options:type_name -> tidemark.v1.WriteOptions
-	8,  // 28: tidemark.v1.CommitRequest.transaction:type_name -> tidemark.v1.Transaction
-	23, // 29: tidemark.v1.CommitRequest.conditions:type_name -> tidemark.v1.Condition
-	2,  // 30: tidemark.v1.CommitRequest.writes:type_name -> tidemark.v1.Version
-	16, // 31: tidemark.v1.CommitRequest.options:type_name -> tidemark.v1.WriteOptions
-	0,  // 32: tidemark.v1.Error.code:type_name -> tidemark.v1.Error.Code
-	8,  // 33: tidemark.v1.Error.retry:type_name -> tidemark.v1.Transaction
-	6,  // 34: tidemark.v1.Request.get:type_name -> tidemark.v1.GetRequest
-	12, // 35: tidemark.v1.Request.scan:type_name -> tidemark.v1.ScanRequest
-	14, // 36: tidemark.v1.Request.history:type_name -> tidemark.v1.HistoryRequest
-	18, // 37: tidemark.v1.Request.put:type_name -> tidemark.v1.PutRequest
-	19, // 38: tidemark.v1.Request.delete:type_name -> tidemark.v1.DeleteRequest
-	20, // 39: tidemark.v1.Request.increment:type_name -> tidemark.v1.IncrementRequest
-	21, // 40: tidemark.v1.Request.import:type_name -> tidemark.v1.ImportRequest
-	25, // 41: tidemark.v1.Request.now:type_name -> tidemark.v1.NowRequest
-	10, // 42: tidemark.v1.Request.get_many:type_name -> tidemark.v1.GetManyRequest
-	22, // 43: tidemark.v1.Request.commit:type_name -> tidemark.v1.CommitRequest
-	27, // 44: tidemark.v1.Response.error:type_name -> tidemark.v1.Error
-	7,  // 45: tidemark.v1.Response.get:type_name -> tidemark.v1.GetResponse
-	13, // 46: tidemark.v1.Response.scan:type_name -> tidemark.v1.ScanResponse
-	15, // 47: tidemark.v1.Response.history:type_name -> tidemark.v1.HistoryResponse
-	24, // 48: tidemark.v1.Response.write:type_name -> tidemark.v1.WriteResponse
-	26, // 49: tidemark.v1.Response.now:type_name -> tidemark.v1.NowResponse
-	31, // 50: tidemark.v1.Response.route:type_name -> tidemark.v1.Route
-	11, // 51: tidemark.v1.Response.get_many:type_name -> tidemark.v1.GetManyResponse
-	1,  // 52: tidemark.v1.Route.span:type_name -> tidemark.v1.Span
-	6,  // 53: tidemark.v1.KV.Get:input_type -> tidemark.v1.GetRequest
-	10, // 54: tidemark.v1.KV.GetMany:input_type -> tidemark.v1.GetManyRequest
-	12, // 55: tidemark.v1.KV.Scan:input_type -> tidemark.v1.ScanRequest
-	14, // 56: tidemark.v1.KV.History:input_type -> tidemark.v1.HistoryRequest
-	18, // 57: tidemark.v1.KV.Put:input_type -> tidemark.v1.PutRequest
-	19, // 58: tidemark.v1.KV.Delete:input_type -> tidemark.v1.DeleteRequest
-	20, // 59: tidemark.v1.KV.Increment:input_type -> tidemark.v1.IncrementRequest
-	21, // 60: tidemark.v1.KV.Import:input_type -> tidemark.v1.ImportRequest
-	22, // 61: tidemark.v1.KV.Commit:input_type -> tidemark.v1.CommitRequest
-	25, // 62: tidemark.v1.KV.Now:input_type -> tidemark.v1.NowRequest
-	28, // 63: tidemark.v1.KV.Batch:input_type -> tidemark.v1.Frame
-	7,  // 64: tidemark.v1.KV.Get:output_type -> tidemark.v1.GetResponse
-	11, // 65: tidemark.v1.KV.GetMany:output_type -> tidemark.v1.GetManyResponse
-	13, // 66: tidemark.v1.KV.Scan:output_type -> tidemark.v1.ScanResponse
-	15, // 67: tidemark.v1.KV.History:output_type -> tidemark.v1.HistoryResponse
-	24, // 68: tidemark.v1.KV.Put:output_type -> tidemark.v1.WriteResponse
-	24, // 69: tidemark.v1.KV.Delete:output_type -> tidemark.v1.WriteResponse
-	24, // 70: tidemark.v1.KV.Increment:output_type -> tidemark.v1.WriteResponse
-	24, // 71: tidemark.v1.KV.Import:output_type -> tidemark.v1.WriteResponse
-	24, // 72: tidemark.v1.KV.Commit:output_type -> tidemark.v1.WriteResponse
-	26, // 73: tidemark.v1.KV.Now:output_type -> tidemark.v1.NowResponse
-	28, // 74: tidemark.v1.KV.Batch:output_type -> tidemark.v1.Frame
-	64, // [64:75] is the sub-list for method output_type
-	53, // [53:64] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	3,  // 0: tidemark.v1.Version.previous:type_name -> tidemark.v1.Version
+	6,  // 1: tidemark.v1.ReadInfo.retries:type_name -> tidemark.v1.Retry
+	4,  // 2: tidemark.v1.GetRequest.options:type_name -> tidemark.v1.ReadOptions
+	5,  // 3: tidemark.v1.GetResponse.info:type_name -> tidemark.v1.ReadInfo
+	10, // 4: tidemark.v1.Transaction.observations:type_name -> tidemark.v1.Observation
+	2,  // 5: tidemark.v1.Transaction.reads:type_name -> tidemark.v1.Span
+	2,  // 6: tidemark.v1.Transaction.reserve:type_name -> tidemark.v1.Span
+	4,  // 7: tidemark.v1.GetManyRequest.options:type_name -> tidemark.v1.ReadOptions
+	9,  // 8: tidemark.v1.GetManyRequest.transaction:type_name -> tidemark.v1.Transaction
+	3,  // 9: tidemark.v1.GetManyResponse.versions:type_name -> tidemark.v1.Version
+	5,  // 10: tidemark.v1.GetManyResponse.info:type_name -> tidemark.v1.ReadInfo
+	9,  // 11: tidemark.v1.GetManyResponse.transaction:type_name -> tidemark.v1.Transaction
+	2,  // 12: tidemark.v1.ScanRequest.span:type_name -> tidemark.v1.Span
+	4,  // 13: tidemark.v1.ScanRequest.options:type_name -> tidemark.v1.ReadOptions
+	9,  // 14: tidemark.v1.ScanRequest.transaction:type_name -> tidemark.v1.Transaction
+	3,  // 15: tidemark.v1.ScanResponse.versions:type_name -> tidemark.v1.Version
+	5,  // 16: tidemark.v1.ScanResponse.info:type_name -> tidemark.v1.ReadInfo
+	9,  // 17: tidemark.v1.ScanResponse.transaction:type_name -> tidemark.v1.Transaction
+	2,  // 18: tidemark.v1.HistoryRequest.span:type_name -> tidemark.v1.Span
+	4,  // 19: tidemark.v1.HistoryRequest.options:type_name -> tidemark.v1.ReadOptions
+	3,  // 20: tidemark.v1.HistoryResponse.versions:type_name -> tidemark.v1.Version
+	5,  // 21: tidemark.v1.HistoryResponse.info:type_name -> tidemark.v1.ReadInfo
+	2,  // 22: tidemark.v1.WatchRequest.span:type_name -> tidemark.v1.Span
+	19, // 23: tidemark.v1.WatchResponse.events:type_name -> tidemark.v1.Event
+	0,  // 24: tidemark.v1.Event.type:type_name -> tidemark.v1.Event.Type
+	22, // 25: tidemark.v1.WriteOptions.ticket:type_name -> tidemark.v1.Ticket
+	21, // 26: tidemark.v1.WriteOptions.fence:type_name -> tidemark.v1.Fence
+	20, // 27: tidemark.v1.PutRequest.options:type_name -> tidemark.v1.WriteOptions
+	2,  // 28: tidemark.v1.DeleteRequest.span:type_name -> tidemark.v1.Span
+	20, // 29: tidemark.v1.DeleteRequest.options:type_name -> tidemark.v1.WriteOptions
+	20, // 30: tidemark.v1.IncrementRequest.options:type_name -> tidemark.v1.WriteOptions
+	3,  // 31: tidemark.v1.ImportRequest.versions:type_name -> tidemark.v1.Version
+	20, // 32: tidemark.v1.ImportRequest.options:type_name -> tidemark.v1.WriteOptions
+	9,  // 33: tidemark.v1.CommitRequest.transaction:type_name -> tidemark.v1.Transaction
+	28, // 34: tidemark.v1.CommitRequest.conditions:type_name -> tidemark.v1.Condition
+	3,  // 35: tidemark.v1.CommitRequest.writes:type_name -> tidemark.v1.Version
+	20, // 36: tidemark.v1.CommitRequest.options:type_name -> tidemark.v1.WriteOptions
+	2,  // 37: tidemark.v1.RevertRequest.span:type_name -> tidemark.v1.Span
+	20, // 38: tidemark.v1.RevertRequest.options:type_name -> tidemark.v1.WriteOptions
+	20, // 39: tidemark.v1.UnlockRequest.options:type_name -> tidemark.v1.WriteOptions
+	35, // 40: tidemark.v1.LocksResponse.locks:type_name -> tidemark.v1.HeldLock
+	1,  // 41: tidemark.v1.Error.code:type_name -> tidemark.v1.Error.Code
+	9,  // 42: tidemark.v1.Error.retry:type_name -> tidemark.v1.Transaction
+	7,  // 43: tidemark.v1.Request.get:type_name -> tidemark.v1.GetRequest
+	13, // 44: tidemark.v1.Request.scan:type_name -> tidemark.v1.ScanRequest
+	15, // 45: tidemark.v1.Request.history:type_name -> tidemark.v1.HistoryRequest
+	23, // 46: tidemark.v1.Request.put:type_name -> tidemark.v1.PutRequest
+	24, // 47: tidemark.v1.Request.delete:type_name -> tidemark.v1.DeleteRequest
+	25, // 48: tidemark.v1.Request.increment:type_name -> tidemark.v1.IncrementRequest
+	26, // 49: tidemark.v1.Request.import:type_name -> tidemark.v1.ImportRequest
+	37, // 50: tidemark.v1.Request.now:type_name -> tidemark.v1.NowRequest
+	11, // 51: tidemark.v1.Request.get_many:type_name -> tidemark.v1.GetManyRequest
+	27, // 52: tidemark.v1.Request.commit:type_name -> tidemark.v1.CommitRequest
+	15, // 53: tidemark.v1.Request.diff:type_name -> tidemark.v1.HistoryRequest
+	29, // 54: tidemark.v1.Request.revert:type_name -> tidemark.v1.RevertRequest
+	30, // 55: tidemark.v1.Request.lock:type_name -> tidemark.v1.LockRequest
+	32, // 56: tidemark.v1.Request.unlock:type_name -> tidemark.v1.UnlockRequest
+	33, // 57: tidemark.v1.Request.locks:type_name -> tidemark.v1.LocksRequest
+	39, // 58: tidemark.v1.Response.error:type_name -> tidemark.v1.Error
+	8,  // 59: tidemark.v1.Response.get:type_name -> tidemark.v1.GetResponse
+	14, // 60: tidemark.v1.Response.scan:type_name -> tidemark.v1.ScanResponse
+	16, // 61: tidemark.v1.Response.history:type_name -> tidemark.v1.HistoryResponse
+	36, // 62: tidemark.v1.Response.write:type_name -> tidemark.v1.WriteResponse
+	38, // 63: tidemark.v1.Response.now:type_name -> tidemark.v1.NowResponse
+	43, // 64: tidemark.v1.Response.route:type_name -> tidemark.v1.Route
+	12, // 65: tidemark.v1.Response.get_many:type_name -> tidemark.v1.GetManyResponse
+	31, // 66: tidemark.v1.Response.lock:type_name -> tidemark.v1.LockResponse
+	34, // 67: tidemark.v1.Response.locks:type_name -> tidemark.v1.LocksResponse
+	2,  // 68: tidemark.v1.Route.span:type_name -> tidemark.v1.Span
+	7,  // 69: tidemark.v1.KV.Get:input_type -> tidemark.v1.GetRequest
+	11, // 70: tidemark.v1.KV.GetMany:input_type -> tidemark.v1.GetManyRequest
+	13, // 71: tidemark.v1.KV.Scan:input_type -> tidemark.v1.ScanRequest
+	15, // 72: tidemark.v1.KV.History:input_type -> tidemark.v1.HistoryRequest
+	15, // 73: tidemark.v1.KV.Diff:input_type -> tidemark.v1.HistoryRequest
+	17, // 74: tidemark.v1.KV.Watch:input_type -> tidemark.v1.WatchRequest
+	23, // 75: tidemark.v1.KV.Put:input_type -> tidemark.v1.PutRequest
+	24, // 76: tidemark.v1.KV.Delete:input_type -> tidemark.v1.DeleteRequest
+	25, // 77: tidemark.v1.KV.Increment:input_type -> tidemark.v1.IncrementRequest
+	26, // 78: tidemark.v1.KV.Import:input_type -> tidemark.v1.ImportRequest
+	27, // 79: tidemark.v1.KV.Commit:input_type -> tidemark.v1.CommitRequest
+	29, // 80: tidemark.v1.KV.Revert:input_type -> tidemark.v1.RevertRequest
+	30, // 81: tidemark.v1.KV.Lock:input_type -> tidemark.v1.LockRequest
+	32, // 82: tidemark.v1.KV.Unlock:input_type -> tidemark.v1.UnlockRequest
+	33, // 83: tidemark.v1.KV.Locks:input_type -> tidemark.v1.LocksRequest
+	37, // 84: tidemark.v1.KV.Now:input_type -> tidemark.v1.NowRequest
+	40, // 85: tidemark.v1.KV.Batch:input_type -> tidemark.v1.Frame
+	8,  // 86: tidemark.v1.KV.Get:output_type -> tidemark.v1.GetResponse
+	12, // 87: tidemark.v1.KV.GetMany:output_type -> tidemark.v1.GetManyResponse
+	14, // 88: tidemark.v1.KV.Scan:output_type -> tidemark.v1.ScanResponse
+	16, // 89: tidemark.v1.KV.History:output_type -> tidemark.v1.HistoryResponse
+	16, // 90: tidemark.v1.KV.Diff:output_type -> tidemark.v1.HistoryResponse
+	18, // 91: tidemark.v1.KV.Watch:output_type -> tidemark.v1.WatchResponse
+	36, // 92: tidemark.v1.KV.Put:output_type -> tidemark.v1.WriteResponse
+	36, // 93: tidemark.v1.KV.Delete:output_type -> tidemark.v1.WriteResponse
+	36, // 94: tidemark.v1.KV.Increment:output_type -> tidemark.v1.WriteResponse
+	36, // 95: tidemark.v1.KV.Import:output_type -> tidemark.v1.WriteResponse
+	36, // 96: tidemark.v1.KV.Commit:output_type -> tidemark.v1.WriteResponse
+	36, // 97: tidemark.v1.KV.Revert:output_type -> tidemark.v1.WriteResponse
+	31, // 98: tidemark.v1.KV.Lock:output_type -> tidemark.v1.LockResponse
+	36, // 99: tidemark.v1.KV.Unlock:output_type -> tidemark.v1.WriteResponse
+	34, // 100: tidemark.v1.KV.Locks:output_type -> tidemark.v1.LocksResponse
+	38, // 101: tidemark.v1.KV.Now:output_type -> tidemark.v1.NowResponse
+	40, // 102: tidemark.v1.KV.Batch:output_type -> tidemark.v1.Frame
+	86, // [86:103] is the sub-list for method output_type
+	69, // [69:86] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_kvpb_kv_proto_init() }
@@ -2783,14 +3868,14 @@ func file_kvpb_kv_proto_init() {
 	if File_kvpb_kv_proto != nil {
 		return
 	}
-	file_kvpb_kv_proto_msgTypes[22].OneofWrappers = []any{}
+	file_kvpb_kv_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kvpb_kv_proto_rawDesc), len(file_kvpb_kv_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   31,
+			NumEnums:      2,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

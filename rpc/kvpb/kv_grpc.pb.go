@@ -32,11 +32,17 @@ const (
 	KV_GetMany_FullMethodName   = "/tidemark.v1.KV/GetMany"
 	KV_Scan_FullMethodName      = "/tidemark.v1.KV/Scan"
 	KV_History_FullMethodName   = "/tidemark.v1.KV/History"
+	KV_Diff_FullMethodName      = "/tidemark.v1.KV/Diff"
+	KV_Watch_FullMethodName     = "/tidemark.v1.KV/Watch"
 	KV_Put_FullMethodName       = "/tidemark.v1.KV/Put"
 	KV_Delete_FullMethodName    = "/tidemark.v1.KV/Delete"
 	KV_Increment_FullMethodName = "/tidemark.v1.KV/Increment"
 	KV_Import_FullMethodName    = "/tidemark.v1.KV/Import"
 	KV_Commit_FullMethodName    = "/tidemark.v1.KV/Commit"
+	KV_Revert_FullMethodName    = "/tidemark.v1.KV/Revert"
+	KV_Lock_FullMethodName      = "/tidemark.v1.KV/Lock"
+	KV_Unlock_FullMethodName    = "/tidemark.v1.KV/Unlock"
+	KV_Locks_FullMethodName     = "/tidemark.v1.KV/Locks"
 	KV_Now_FullMethodName       = "/tidemark.v1.KV/Now"
 	KV_Batch_FullMethodName     = "/tidemark.v1.KV/Batch"
 )
@@ -54,6 +60,13 @@ type KVClient interface {
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Reads one page of a span's versions: by key, newest first, with deletions.
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
+	// Reads one page of the keys of a span whose value or expiry at to differs from
+	// that at from. Each version has its previous. With two of the largest values, a
+	// page takes over 6 MiB.
+	Diff(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
+	// Streams every change to a span once, in timestamp order. After an error, call it
+	// again, on any node, from the last through.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Writes one key.
 	Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Deletes a key or a span. Their history stays readable.
@@ -65,6 +78,14 @@ type KVClient interface {
 	// If the conditions hold, and nothing that the transaction read has changed,
 	// makes all the writes; otherwise none. It needs no transaction.
 	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*WriteResponse, error)
+	// Makes a span as it was at an earlier time, in one transaction. Diff is its dry run.
+	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*WriteResponse, error)
+	// Takes a lock, or keeps a place in its queue, or renews it.
+	Lock(ctx context.Context, in *LockRequest, opts ...grpc.CallOption) (*LockResponse, error)
+	// Releases a lock, or leaves its queue.
+	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*WriteResponse, error)
+	// Lists one page of the locks that are held.
+	Locks(ctx context.Context, in *LocksRequest, opts ...grpc.CallOption) (*LocksResponse, error)
 	// Returns a timestamp above every write that the reachable nodes know of.
 	Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOption) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
@@ -121,6 +142,35 @@ func (c *kVClient) History(ctx context.Context, in *HistoryRequest, opts ...grpc
 	return out, nil
 }
 
+func (c *kVClient) Diff(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HistoryResponse)
+	err := c.cc.Invoke(ctx, KV_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *kVClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &KV_ServiceDesc.Streams[0], KV_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type KV_WatchClient = grpc.ServerStreamingClient[WatchResponse]
+
 func (c *kVClient) Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*WriteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WriteResponse)
@@ -171,6 +221,46 @@ func (c *kVClient) Commit(ctx context.Context, in *CommitRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *kVClient) Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*WriteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WriteResponse)
+	err := c.cc.Invoke(ctx, KV_Revert_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *kVClient) Lock(ctx context.Context, in *LockRequest, opts ...grpc.CallOption) (*LockResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LockResponse)
+	err := c.cc.Invoke(ctx, KV_Lock_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *kVClient) Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*WriteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WriteResponse)
+	err := c.cc.Invoke(ctx, KV_Unlock_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *kVClient) Locks(ctx context.Context, in *LocksRequest, opts ...grpc.CallOption) (*LocksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LocksResponse)
+	err := c.cc.Invoke(ctx, KV_Locks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *kVClient) Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOption) (*NowResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NowResponse)
@@ -183,7 +273,7 @@ func (c *kVClient) Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOpt
 
 func (c *kVClient) Batch(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &KV_ServiceDesc.Streams[0], KV_Batch_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &KV_ServiceDesc.Streams[1], KV_Batch_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -207,6 +297,13 @@ type KVServer interface {
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Reads one page of a span's versions: by key, newest first, with deletions.
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
+	// Reads one page of the keys of a span whose value or expiry at to differs from
+	// that at from. Each version has its previous. With two of the largest values, a
+	// page takes over 6 MiB.
+	Diff(context.Context, *HistoryRequest) (*HistoryResponse, error)
+	// Streams every change to a span once, in timestamp order. After an error, call it
+	// again, on any node, from the last through.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Writes one key.
 	Put(context.Context, *PutRequest) (*WriteResponse, error)
 	// Deletes a key or a span. Their history stays readable.
@@ -218,6 +315,14 @@ type KVServer interface {
 	// If the conditions hold, and nothing that the transaction read has changed,
 	// makes all the writes; otherwise none. It needs no transaction.
 	Commit(context.Context, *CommitRequest) (*WriteResponse, error)
+	// Makes a span as it was at an earlier time, in one transaction. Diff is its dry run.
+	Revert(context.Context, *RevertRequest) (*WriteResponse, error)
+	// Takes a lock, or keeps a place in its queue, or renews it.
+	Lock(context.Context, *LockRequest) (*LockResponse, error)
+	// Releases a lock, or leaves its queue.
+	Unlock(context.Context, *UnlockRequest) (*WriteResponse, error)
+	// Lists one page of the locks that are held.
+	Locks(context.Context, *LocksRequest) (*LocksResponse, error)
 	// Returns a timestamp above every write that the reachable nodes know of.
 	Now(context.Context, *NowRequest) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
@@ -246,6 +351,12 @@ func (UnimplementedKVServer) Scan(context.Context, *ScanRequest) (*ScanResponse,
 func (UnimplementedKVServer) History(context.Context, *HistoryRequest) (*HistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method History not implemented")
 }
+func (UnimplementedKVServer) Diff(context.Context, *HistoryRequest) (*HistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
+}
+func (UnimplementedKVServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
 func (UnimplementedKVServer) Put(context.Context, *PutRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Put not implemented")
 }
@@ -260,6 +371,18 @@ func (UnimplementedKVServer) Import(context.Context, *ImportRequest) (*WriteResp
 }
 func (UnimplementedKVServer) Commit(context.Context, *CommitRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
+}
+func (UnimplementedKVServer) Revert(context.Context, *RevertRequest) (*WriteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
+}
+func (UnimplementedKVServer) Lock(context.Context, *LockRequest) (*LockResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Lock not implemented")
+}
+func (UnimplementedKVServer) Unlock(context.Context, *UnlockRequest) (*WriteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unlock not implemented")
+}
+func (UnimplementedKVServer) Locks(context.Context, *LocksRequest) (*LocksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Locks not implemented")
 }
 func (UnimplementedKVServer) Now(context.Context, *NowRequest) (*NowResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Now not implemented")
@@ -360,6 +483,35 @@ func _KV_History_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KV_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Diff(ctx, req.(*HistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _KV_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(KVServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type KV_WatchServer = grpc.ServerStreamingServer[WatchResponse]
+
 func _KV_Put_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PutRequest)
 	if err := dec(in); err != nil {
@@ -450,6 +602,78 @@ func _KV_Commit_Handler(srv interface{}, ctx context.Context, dec func(interface
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KV_Revert_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Revert(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Revert_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Revert(ctx, req.(*RevertRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _KV_Lock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LockRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Lock(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Lock_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Lock(ctx, req.(*LockRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _KV_Unlock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnlockRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Unlock(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Unlock_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Unlock(ctx, req.(*UnlockRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _KV_Locks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LocksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Locks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Locks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Locks(ctx, req.(*LocksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _KV_Now_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NowRequest)
 	if err := dec(in); err != nil {
@@ -499,6 +723,10 @@ var KV_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _KV_History_Handler,
 		},
 		{
+			MethodName: "Diff",
+			Handler:    _KV_Diff_Handler,
+		},
+		{
 			MethodName: "Put",
 			Handler:    _KV_Put_Handler,
 		},
@@ -519,11 +747,32 @@ var KV_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _KV_Commit_Handler,
 		},
 		{
+			MethodName: "Revert",
+			Handler:    _KV_Revert_Handler,
+		},
+		{
+			MethodName: "Lock",
+			Handler:    _KV_Lock_Handler,
+		},
+		{
+			MethodName: "Unlock",
+			Handler:    _KV_Unlock_Handler,
+		},
+		{
+			MethodName: "Locks",
+			Handler:    _KV_Locks_Handler,
+		},
+		{
 			MethodName: "Now",
 			Handler:    _KV_Now_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _KV_Watch_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Batch",
 			Handler:       _KV_Batch_Handler,

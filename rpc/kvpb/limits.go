@@ -21,6 +21,14 @@ const (
 	// ResultLifetime is how long a request ID's result is kept, and the furthest
 	// deadline of a ticket.
 	ResultLifetime = 10 * time.Minute
+	// MaxTTL bounds the life of a value, and the retention.
+	MaxTTL = 100 * 365 * 24 * time.Hour
+	// A lock's name and its owner have at most MaxLockNameBytes each.
+	MaxLockNameBytes = 256
+	MinLockTTL       = time.Second
+	MaxLockTTL       = 24 * time.Hour
+	// MaxLockQueue counts a lock's holder and all who wait.
+	MaxLockQueue = 1024
 	// MaxTransactionTime is how long after its snapshot a transaction may commit.
 	MaxTransactionTime = 5 * time.Minute
 	// MaxReservation is how long a transaction may make others wait for it.
@@ -45,11 +53,24 @@ func (r *Request) Validate() error {
 		problems = [4]*Error{r.Commit.check(), r.Commit.Options.check(), r.Commit.Transaction.check()}
 	case r.Scan != nil:
 		problems = [4]*Error{r.Scan.Span.check(), r.Scan.Options.check(), r.Scan.Transaction.check()}
-	case r.History != nil:
-		problems = [4]*Error{r.History.Span.check(), r.History.Options.check(),
-			refuse(r.History.To != 0 && r.History.From > r.History.To, "the window's start is after its end")}
+	case r.History != nil || r.Diff != nil:
+		h := cmp.Or(r.History, r.Diff)
+		problems = [4]*Error{h.Span.check(), h.Options.check(), refuse(h.To != 0 && h.From > h.To, "the window's start is after its end"),
+			refuse(r.Diff != nil && h.From == 0, "a diff needs a timestamp to compare with")}
+	case r.Revert != nil:
+		problems = [4]*Error{r.Revert.Span.check(), r.Revert.Options.check(), refuse(r.Revert.To == 0, "a revert needs a timestamp to go back to")}
+	case r.Lock != nil:
+		problems = [4]*Error{checkLockName(r.Lock.Name), checkClaimant(r.Lock.Id), checkText("lock's owner", r.Lock.Owner, MaxLockNameBytes),
+			refuse(r.Lock.TtlMs < uint64(MinLockTTL.Milliseconds()) || r.Lock.TtlMs > uint64(MaxLockTTL.Milliseconds()), "a lock's TTL must be from 1s to 24h")}
+	case r.Unlock != nil:
+		problems = [4]*Error{checkLockName(r.Unlock.Name), r.Unlock.Options.check(), refuse(r.Unlock.Options.GetFence() != nil, "a release takes no fence")}
+		if !r.Unlock.Force {
+			problems[3] = checkClaimant(r.Unlock.Id)
+		}
+	case r.Locks != nil:
+		problems[0] = tooLarge("lock's name", len(r.Locks.After), MaxLockNameBytes)
 	case r.Put != nil:
-		problems = [4]*Error{checkPair(r.Put.Key, r.Put.Value), r.Put.Options.check(),
+		problems = [4]*Error{cmp.Or(checkPair(r.Put.Key, r.Put.Value), checkTTL(r.Put.TtlMs)), r.Put.Options.check(),
 			refuse(r.Put.IfAbsent && r.Put.IfVersion != 0, "a put cannot require both that the key is absent and that it has a version"),
 			refuse(r.Put.Backfill && r.Put.At == 0, "a backfill needs a timestamp to write at")}
 	case r.Delete != nil && r.Delete.Span == nil:
@@ -78,8 +99,39 @@ func (v *Version) Validate(backfill bool) error {
 		return Invalid("a backfill needs a timestamp for each version")
 	case v.GetDeleted() && len(v.Value) > 0:
 		return Invalid("a deletion cannot have a value")
+	case v.GetDeleted() && v.Expires|v.TtlMs != 0:
+		return Invalid("a deletion cannot expire")
+	case v.GetExpires() != 0 && v.TtlMs != 0:
+		return Invalid("a version takes an expiry or a TTL, not both")
+	case backfill && v.Expires != 0 && v.Expires <= v.Timestamp:
+		return Invalid("a version must expire after its timestamp")
 	}
-	return checkPair(v.GetKey(), v.GetValue()).Err()
+	return cmp.Or(checkPair(v.GetKey(), v.GetValue()), checkTTL(v.GetTtlMs())).Err()
+}
+
+// Validate is as for a [Request].
+func (r *WatchRequest) Validate() error {
+	return cmp.Or(r.Span.check(), refuse(len(r.AfterKey) > 0 && (!r.Initial || r.From == 0 || !r.Span.Holds(r.AfterKey)),
+		"after_key must be in the span, and needs initial and from")).Err()
+}
+
+func checkTTL(ms uint64) *Error {
+	return refuse(ms > uint64(MaxTTL.Milliseconds()), "the TTL is over the limit of 100 years")
+}
+
+func checkText(what, text string, limit int) *Error {
+	if !utf8.ValidString(text) {
+		return Invalid("the %s is not UTF-8", what)
+	}
+	return tooLarge(what, len(text), limit)
+}
+
+func checkLockName(name string) *Error {
+	return cmp.Or(refuse(name == "", "the lock's name is empty"), checkText("lock's name", name, MaxLockNameBytes))
+}
+
+func checkClaimant(id []byte) *Error {
+	return refuse(len(id) != ClientIDBytes, "a lock needs an ID of 16 bytes")
 }
 
 func refuse(wrong bool, message string) *Error {
@@ -133,10 +185,12 @@ func (o *WriteOptions) check() *Error {
 	if t := o.GetTicket(); t != nil && (len(t.Client) != ClientIDBytes || t.Lane >= Lanes || t.Sequence == 0 || t.Deadline == 0) {
 		return Invalid("a ticket needs a client of %d bytes, a lane below %d, a sequence number and a deadline", ClientIDBytes, Lanes)
 	}
-	if !utf8.ValidString(o.GetRequestId()) {
-		return Invalid("the request ID is not UTF-8")
+	if f := o.GetFence(); f != nil {
+		if err := cmp.Or(checkLockName(f.Lock), refuse(f.Token == 0, "a fence needs a token")); err != nil {
+			return err
+		}
 	}
-	return tooLarge("request ID", len(o.GetRequestId()), MaxRequestIDBytes)
+	return checkText("request ID", o.GetRequestId(), MaxRequestIDBytes)
 }
 
 func (r *ImportRequest) check() *Error {

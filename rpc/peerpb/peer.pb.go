@@ -31,13 +31,19 @@ const (
 	Read_SCAN    Read_Kind = 1
 	Read_COUNT   Read_Kind = 2
 	Read_HISTORY Read_Kind = 3
+	Read_DIFF    Read_Kind = 4
+	// The events in (from, timestamp], as far as they are final and fit in max_items
+	// bytes. Any replica serves it; strict has it wait a little for the rest.
+	Read_CHANGES Read_Kind = 5
 	// Reads nothing, but waits as a read would. The answer's clock is then above
 	// every write to the span that was acknowledged before.
-	Read_OBSERVE Read_Kind = 4
+	Read_OBSERVE Read_Kind = 6
 	// Fails with CONFLICT if the span has changed since from.
-	Read_UNCHANGED Read_Kind = 5
+	Read_UNCHANGED Read_Kind = 7
 	// Ends the reservations of age.
-	Read_RELEASE Read_Kind = 6
+	Read_RELEASE Read_Kind = 8
+	// Waits a while for an event after from, and returns a timestamp to read up to.
+	Read_AWAIT Read_Kind = 9
 )
 
 // Enum value maps for Read_Kind.
@@ -47,18 +53,24 @@ var (
 		1: "SCAN",
 		2: "COUNT",
 		3: "HISTORY",
-		4: "OBSERVE",
-		5: "UNCHANGED",
-		6: "RELEASE",
+		4: "DIFF",
+		5: "CHANGES",
+		6: "OBSERVE",
+		7: "UNCHANGED",
+		8: "RELEASE",
+		9: "AWAIT",
 	}
 	Read_Kind_value = map[string]int32{
 		"GET":       0,
 		"SCAN":      1,
 		"COUNT":     2,
 		"HISTORY":   3,
-		"OBSERVE":   4,
-		"UNCHANGED": 5,
-		"RELEASE":   6,
+		"DIFF":      4,
+		"CHANGES":   5,
+		"OBSERVE":   6,
+		"UNCHANGED": 7,
+		"RELEASE":   8,
+		"AWAIT":     9,
 	}
 )
 
@@ -544,7 +556,11 @@ type RangeRequest struct {
 	// Returns the checksum that the node's replica took at this log index.
 	ChecksumAt uint64 `protobuf:"varint,8,opt,name=checksum_at,json=checksumAt,proto3" json:"checksum_at,omitempty"`
 	// Of the descriptor that the sender went by.
-	Generation    uint64 `protobuf:"varint,9,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation uint64 `protobuf:"varint,9,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Collects the range's history before this timestamp.
+	Collect uint64 `protobuf:"fixed64,10,opt,name=collect,proto3" json:"collect,omitempty"`
+	// Asks for the oldest timestamp that the node's clients are reading at.
+	InUse         bool `protobuf:"varint,11,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -640,6 +656,20 @@ func (x *RangeRequest) GetGeneration() uint64 {
 		return x.Generation
 	}
 	return 0
+}
+
+func (x *RangeRequest) GetCollect() uint64 {
+	if x != nil {
+		return x.Collect
+	}
+	return 0
+}
+
+func (x *RangeRequest) GetInUse() bool {
+	if x != nil {
+		return x.InUse
+	}
+	return false
 }
 
 type Transfer struct {
@@ -818,7 +848,10 @@ type RangeResponse struct {
 	Ranges   []*RangeInfo           `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	Checksum []byte                 `protobuf:"bytes,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	// Only if it is newer than the sender's.
-	Range         *Descriptor `protobuf:"bytes,6,opt,name=range,proto3" json:"range,omitempty"`
+	Range *Descriptor `protobuf:"bytes,6,opt,name=range,proto3" json:"range,omitempty"`
+	InUse uint64      `protobuf:"fixed64,7,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	// The bytes that were collected.
+	Collected     uint64 `protobuf:"varint,8,opt,name=collected,proto3" json:"collected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -893,6 +926,20 @@ func (x *RangeResponse) GetRange() *Descriptor {
 		return x.Range
 	}
 	return nil
+}
+
+func (x *RangeResponse) GetInUse() uint64 {
+	if x != nil {
+		return x.InUse
+	}
+	return 0
+}
+
+func (x *RangeResponse) GetCollected() uint64 {
+	if x != nil {
+		return x.Collected
+	}
+	return 0
 }
 
 // A read of one range.
@@ -1088,7 +1135,13 @@ type Page struct {
 	// The leader's clock, as the read counted it.
 	Observed uint64 `protobuf:"fixed64,8,opt,name=observed,proto3" json:"observed,omitempty"`
 	// The span goes on in another range.
-	Partial       bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	Partial bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	// GET: that of the value.
+	Expires uint64 `protobuf:"fixed64,10,opt,name=expires,proto3" json:"expires,omitempty"`
+	// The range's.
+	Threshold uint64 `protobuf:"fixed64,11,opt,name=threshold,proto3" json:"threshold,omitempty"`
+	// CHANGES: all of them up to the page's timestamp, in order.
+	Events        []*kvpb.Event `protobuf:"bytes,12,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1237,27 @@ func (x *Page) GetPartial() bool {
 		return x.Partial
 	}
 	return false
+}
+
+func (x *Page) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Page) GetThreshold() uint64 {
+	if x != nil {
+		return x.Threshold
+	}
+	return 0
+}
+
+func (x *Page) GetEvents() []*kvpb.Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
 }
 
 // The inside of a client's cursor. It is not signed, and so moves no clock.
@@ -1690,7 +1764,7 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\areplica\x18\x03 \x01(\x04R\areplica\x12\x12\n" +
 	"\x04keys\x18\x04 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x05 \x03(\fR\x06values\x12\x12\n" +
-	"\x04last\x18\x06 \x01(\bR\x04last\"\x98\x03\n" +
+	"\x04last\x18\x06 \x01(\bR\x04last\"\xc9\x03\n" +
 	"\fRangeRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.tidemark.peer.v1.ReadR\x04read\x12/\n" +
@@ -1703,7 +1777,10 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"checksumAt\x12\x1e\n" +
 	"\n" +
 	"generation\x18\t \x01(\x04R\n" +
-	"generation\"0\n" +
+	"generation\x12\x18\n" +
+	"\acollect\x18\n" +
+	" \x01(\x06R\acollect\x12\x15\n" +
+	"\x06in_use\x18\v \x01(\bR\x05inUse\"0\n" +
 	"\bTransfer\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\bR\x03pin\"H\n" +
@@ -1713,14 +1790,16 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x06before\x18\x03 \x01(\bR\x06before\"*\n" +
 	"\x04Move\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\x04R\x02to\"\x9c\x02\n" +
+	"\x02to\x18\x02 \x01(\x04R\x02to\"\xd1\x02\n" +
 	"\rRangeResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12*\n" +
 	"\x04page\x18\x02 \x01(\v2\x16.tidemark.peer.v1.PageR\x04page\x120\n" +
 	"\x06result\x18\x03 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\x123\n" +
 	"\x06ranges\x18\x04 \x03(\v2\x1b.tidemark.peer.v1.RangeInfoR\x06ranges\x12\x1a\n" +
 	"\bchecksum\x18\x05 \x01(\fR\bchecksum\x122\n" +
-	"\x05range\x18\x06 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\"\xbd\x04\n" +
+	"\x05range\x18\x06 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x15\n" +
+	"\x06in_use\x18\a \x01(\x06R\x05inUse\x12\x1c\n" +
+	"\tcollected\x18\b \x01(\x04R\tcollected\"\xdf\x04\n" +
 	"\x04Read\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.tidemark.peer.v1.Read.KindR\x04kind\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -1740,15 +1819,18 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\fobservations\x18\x0f \x03(\v2\x18.tidemark.v1.ObservationR\fobservations\x12\x10\n" +
 	"\x03age\x18\x10 \x01(\x06R\x03age\x12\x1d\n" +
 	"\n" +
-	"reserve_ms\x18\x11 \x01(\rR\treserveMs\"Z\n" +
+	"reserve_ms\x18\x11 \x01(\rR\treserveMs\"|\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03GET\x10\x00\x12\b\n" +
 	"\x04SCAN\x10\x01\x12\t\n" +
 	"\x05COUNT\x10\x02\x12\v\n" +
-	"\aHISTORY\x10\x03\x12\v\n" +
-	"\aOBSERVE\x10\x04\x12\r\n" +
-	"\tUNCHANGED\x10\x05\x12\v\n" +
-	"\aRELEASE\x10\x06\"\xae\x02\n" +
+	"\aHISTORY\x10\x03\x12\b\n" +
+	"\x04DIFF\x10\x04\x12\v\n" +
+	"\aCHANGES\x10\x05\x12\v\n" +
+	"\aOBSERVE\x10\x06\x12\r\n" +
+	"\tUNCHANGED\x10\a\x12\v\n" +
+	"\aRELEASE\x10\b\x12\t\n" +
+	"\x05AWAIT\x10\t\"\x92\x03\n" +
 	"\x04Page\x120\n" +
 	"\bversions\x18\x01 \x03(\v2\x14.tidemark.v1.VersionR\bversions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12,\n" +
@@ -1758,7 +1840,11 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\aversion\x18\x06 \x01(\x06R\aversion\x12\x14\n" +
 	"\x05value\x18\a \x01(\fR\x05value\x12\x1a\n" +
 	"\bobserved\x18\b \x01(\x06R\bobserved\x12\x18\n" +
-	"\apartial\x18\t \x01(\bR\apartial\"U\n" +
+	"\apartial\x18\t \x01(\bR\apartial\x12\x18\n" +
+	"\aexpires\x18\n" +
+	" \x01(\x06R\aexpires\x12\x1c\n" +
+	"\tthreshold\x18\v \x01(\x06R\tthreshold\x12*\n" +
+	"\x06events\x18\f \x03(\v2\x12.tidemark.v1.EventR\x06events\"U\n" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1b\n" +
 	"\tresume_at\x18\x02 \x01(\x06R\bresumeAt\x12\x1c\n" +
@@ -1850,10 +1936,11 @@ var file_peerpb_peer_proto_goTypes = []any{
 	(*kvpb.Observation)(nil), // 26: tidemark.v1.Observation
 	(*kvpb.Version)(nil),     // 27: tidemark.v1.Version
 	(*kvpb.Retry)(nil),       // 28: tidemark.v1.Retry
-	(*ClusterRecord)(nil),    // 29: tidemark.peer.v1.ClusterRecord
-	(*kvpb.NodeStatus)(nil),  // 30: tidemark.v1.NodeStatus
-	(*Member)(nil),           // 31: tidemark.peer.v1.Member
-	(*kvpb.Frame)(nil),       // 32: tidemark.v1.Frame
+	(*kvpb.Event)(nil),       // 29: tidemark.v1.Event
+	(*ClusterRecord)(nil),    // 30: tidemark.peer.v1.ClusterRecord
+	(*kvpb.NodeStatus)(nil),  // 31: tidemark.v1.NodeStatus
+	(*Member)(nil),           // 32: tidemark.peer.v1.Member
+	(*kvpb.Frame)(nil),       // 33: tidemark.v1.Frame
 }
 var file_peerpb_peer_proto_depIdxs = []int32{
 	3,  // 0: tidemark.peer.v1.RaftFrame.messages:type_name -> tidemark.peer.v1.RaftMessage
@@ -1878,33 +1965,34 @@ var file_peerpb_peer_proto_depIdxs = []int32{
 	27, // 19: tidemark.peer.v1.Page.versions:type_name -> tidemark.v1.Version
 	14, // 20: tidemark.peer.v1.Page.next:type_name -> tidemark.peer.v1.Cursor
 	28, // 21: tidemark.peer.v1.Page.retries:type_name -> tidemark.v1.Retry
-	25, // 22: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
-	10, // 23: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
-	29, // 24: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
-	30, // 25: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
-	29, // 26: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
-	31, // 27: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
-	2,  // 28: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
-	32, // 29: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
-	6,  // 30: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
-	16, // 31: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
-	1,  // 32: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
-	19, // 33: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
-	20, // 34: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
-	31, // 35: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
-	1,  // 36: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
-	32, // 37: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
-	1,  // 38: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
-	17, // 39: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
-	18, // 40: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
-	1,  // 41: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
-	1,  // 42: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
-	29, // 43: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
-	36, // [36:44] is the sub-list for method output_type
-	28, // [28:36] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	29, // 22: tidemark.peer.v1.Page.events:type_name -> tidemark.v1.Event
+	25, // 23: tidemark.peer.v1.RangeInfo.range:type_name -> tidemark.peer.v1.Descriptor
+	10, // 24: tidemark.peer.v1.RangeInfo.move:type_name -> tidemark.peer.v1.Move
+	30, // 25: tidemark.peer.v1.ProbeRequest.record:type_name -> tidemark.peer.v1.ClusterRecord
+	31, // 26: tidemark.peer.v1.ProbeResponse.status:type_name -> tidemark.v1.NodeStatus
+	30, // 27: tidemark.peer.v1.ProbeResponse.record:type_name -> tidemark.peer.v1.ClusterRecord
+	32, // 28: tidemark.peer.v1.HelloResponse.self:type_name -> tidemark.peer.v1.Member
+	2,  // 29: tidemark.peer.v1.Peer.Raft:input_type -> tidemark.peer.v1.RaftFrame
+	33, // 30: tidemark.peer.v1.Peer.Forward:input_type -> tidemark.v1.Frame
+	6,  // 31: tidemark.peer.v1.Peer.Snapshot:input_type -> tidemark.peer.v1.SnapshotChunk
+	16, // 32: tidemark.peer.v1.Peer.Probe:input_type -> tidemark.peer.v1.ProbeRequest
+	1,  // 33: tidemark.peer.v1.Bootstrap.Hello:input_type -> tidemark.peer.v1.Empty
+	19, // 34: tidemark.peer.v1.Bootstrap.Pledge:input_type -> tidemark.peer.v1.PledgeRequest
+	20, // 35: tidemark.peer.v1.Bootstrap.Found:input_type -> tidemark.peer.v1.FoundRequest
+	32, // 36: tidemark.peer.v1.Bootstrap.Join:input_type -> tidemark.peer.v1.Member
+	1,  // 37: tidemark.peer.v1.Peer.Raft:output_type -> tidemark.peer.v1.Empty
+	33, // 38: tidemark.peer.v1.Peer.Forward:output_type -> tidemark.v1.Frame
+	1,  // 39: tidemark.peer.v1.Peer.Snapshot:output_type -> tidemark.peer.v1.Empty
+	17, // 40: tidemark.peer.v1.Peer.Probe:output_type -> tidemark.peer.v1.ProbeResponse
+	18, // 41: tidemark.peer.v1.Bootstrap.Hello:output_type -> tidemark.peer.v1.HelloResponse
+	1,  // 42: tidemark.peer.v1.Bootstrap.Pledge:output_type -> tidemark.peer.v1.Empty
+	1,  // 43: tidemark.peer.v1.Bootstrap.Found:output_type -> tidemark.peer.v1.Empty
+	30, // 44: tidemark.peer.v1.Bootstrap.Join:output_type -> tidemark.peer.v1.ClusterRecord
+	37, // [37:45] is the sub-list for method output_type
+	29, // [29:37] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_peer_proto_init() }

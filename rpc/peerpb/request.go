@@ -5,7 +5,7 @@ package peerpb
 import "github.com/tidemark-kv/tidemark/rpc/kvpb"
 
 // Reads reports whether the request's answer may be large.
-func (r *RangeRequest) Reads() bool { return r.Read != nil && r.Read.Kind <= Read_HISTORY }
+func (r *RangeRequest) Reads() bool { return r.Read != nil && r.Read.Kind <= Read_CHANGES }
 
 // Span returns the range's bounds.
 func (d *Descriptor) Span() *kvpb.Span { return &kvpb.Span{Start: d.Start, End: d.End} }
@@ -18,17 +18,20 @@ func (r *Read) Span() *kvpb.Span {
 	return &kvpb.Span{Start: r.Start, End: r.End}
 }
 
+// Prepares reports whether the command is a share of an attempt.
+func (c *Command) Prepares() bool { return c.Attempt != nil && c.Kind <= Command_COMMIT }
+
 // Footprint is the keys that a command depends on, and those that it may change.
 type Footprint struct{ Reads, Writes kvpb.Spans }
 
 // Footprint returns the command's, which is empty for one that takes no turn at keys.
 func (c *Command) Footprint() Footprint {
 	switch c.Kind {
-	case Command_PUT, Command_DELETE, Command_INCREMENT:
+	case Command_PUT, Command_DELETE, Command_INCREMENT, Command_LOCK, Command_UNLOCK:
 		return Footprint{Writes: kvpb.Spans{kvpb.Point(c.Key)}}
 	case Command_DELETE_SPAN:
 		return Footprint{Writes: kvpb.Union([]*kvpb.Span{{Start: c.Key, End: c.End}})}
-	case Command_COMMIT, Command_PREPARE:
+	case Command_COMMIT:
 		var checked, written []*kvpb.Span
 		for _, condition := range c.Conditions {
 			checked = append(checked, kvpb.Point(condition.Key))
@@ -36,8 +39,8 @@ func (c *Command) Footprint() Footprint {
 		for _, v := range c.Versions {
 			written = append(written, kvpb.Point(v.Key))
 		}
-		if c.Clear != nil {
-			written = append(written, c.Clear)
+		if c.System && c.Fence != nil {
+			checked = append(checked, kvpb.Point(c.Key))
 		}
 		return Footprint{kvpb.Union(c.Reads, checked), kvpb.Union(written)}
 	}

@@ -34,8 +34,8 @@ const (
 	Command_INCREMENT   Command_Kind = 3
 	// A transaction that lies in one range: it checks, and writes versions.
 	Command_COMMIT Command_Kind = 4
-	// One range's share of an attempt: it checks, and locks.
-	Command_PREPARE Command_Kind = 5
+	// Joins the queue of the lock at key, takes it or renews it.
+	Command_LOCK Command_Kind = 5
 	// Asks whether the share that begins at key is prepared. If not, it never will be.
 	Command_INQUIRE Command_Kind = 6
 	// Ends the shares in [key, end) with outcome.
@@ -48,6 +48,10 @@ const (
 	Command_SPLIT Command_Kind = 10
 	// Has each replica sum up its state. It is alone in its entry.
 	Command_CHECKSUM Command_Kind = 11
+	Command_UNLOCK   Command_Kind = 12
+	// Raises the threshold towards at, and deletes versions, each given by its key
+	// and timestamp, which take new_bytes.
+	Command_COLLECT Command_Kind = 13
 )
 
 // Enum value maps for Command_Kind.
@@ -58,13 +62,15 @@ var (
 		2:  "DELETE_SPAN",
 		3:  "INCREMENT",
 		4:  "COMMIT",
-		5:  "PREPARE",
+		5:  "LOCK",
 		6:  "INQUIRE",
 		7:  "RESOLVE",
 		8:  "REFUSE",
 		9:  "FORGET",
 		10: "SPLIT",
 		11: "CHECKSUM",
+		12: "UNLOCK",
+		13: "COLLECT",
 	}
 	Command_Kind_value = map[string]int32{
 		"PUT":         0,
@@ -72,13 +78,15 @@ var (
 		"DELETE_SPAN": 2,
 		"INCREMENT":   3,
 		"COMMIT":      4,
-		"PREPARE":     5,
+		"LOCK":        5,
 		"INQUIRE":     6,
 		"RESOLVE":     7,
 		"REFUSE":      8,
 		"FORGET":      9,
 		"SPLIT":       10,
 		"CHECKSUM":    11,
+		"UNLOCK":      12,
+		"COLLECT":     13,
 	}
 )
 
@@ -162,7 +170,7 @@ func (x Result_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Standing.Descriptor instead.
 func (Result_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{10, 0}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // The NODE file of a data directory.
@@ -615,7 +623,13 @@ type RangeState struct {
 	// The highest timestamp at which a prepared share has committed.
 	Resolved uint64 `protobuf:"fixed64,7,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	// The highest deadline of an attempt that has a record.
-	Remembered    uint64 `protobuf:"fixed64,8,opt,name=remembered,proto3" json:"remembered,omitempty"`
+	Remembered uint64 `protobuf:"fixed64,8,opt,name=remembered,proto3" json:"remembered,omitempty"`
+	// Reads below this are refused, since versions that they would need may be gone.
+	Threshold uint64 `protobuf:"fixed64,9,opt,name=threshold,proto3" json:"threshold,omitempty"`
+	// When a version last came into being.
+	LastWrite uint64 `protobuf:"fixed64,10,opt,name=last_write,json=lastWrite,proto3" json:"last_write,omitempty"`
+	// The highest time of an expiry or a backfill.
+	LastMarker    uint64 `protobuf:"fixed64,11,opt,name=last_marker,json=lastMarker,proto3" json:"last_marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,6 +720,27 @@ func (x *RangeState) GetRemembered() uint64 {
 	return 0
 }
 
+func (x *RangeState) GetThreshold() uint64 {
+	if x != nil {
+		return x.Threshold
+	}
+	return 0
+}
+
+func (x *RangeState) GetLastWrite() uint64 {
+	if x != nil {
+		return x.LastWrite
+	}
+	return 0
+}
+
+func (x *RangeState) GetLastMarker() uint64 {
+	if x != nil {
+		return x.LastMarker
+	}
+	return 0
+}
+
 // A log entry: commands, in the order of their stamps.
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -759,6 +794,8 @@ func (x *Entry) GetCommands() []*Command {
 	return nil
 }
 
+// With an attempt, a kind up to COMMIT is a share: it checks and locks, and leaves
+// its writing to RESOLVE.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Command_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=tidemark.peer.v1.Command_Kind" json:"kind,omitempty"`
@@ -784,16 +821,16 @@ type Command struct {
 	// Set when a user chose the record's name: a hash of the request, so that
 	// another request under that name is refused.
 	Fingerprint []byte `protobuf:"bytes,16,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// COMMIT and PREPARE: nothing in reads, which are in order and disjoint, may
+	// COMMIT: nothing in reads, which are in order and disjoint, may
 	// have changed since snapshot.
 	Snapshot   uint64            `protobuf:"fixed64,17,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Reads      []*kvpb.Span      `protobuf:"bytes,18,rep,name=reads,proto3" json:"reads,omitempty"`
 	Conditions []*kvpb.Condition `protobuf:"bytes,19,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	// Of two commands that wait for the same keys, the lower age goes first.
 	Age uint64 `protobuf:"fixed64,20,opt,name=age,proto3" json:"age,omitempty"`
-	// PREPARE: a span to delete.
-	Clear *kvpb.Span `protobuf:"bytes,21,opt,name=clear,proto3" json:"clear,omitempty"`
-	// PREPARE: the leader wants it refused, since an older command is waiting.
+	// The key is one of the system range.
+	System bool `protobuf:"varint,21,opt,name=system,proto3" json:"system,omitempty"`
+	// A share: the leader wants it refused, since an older command is waiting.
 	Yield   bool     `protobuf:"varint,22,opt,name=yield,proto3" json:"yield,omitempty"`
 	Attempt *Attempt `protobuf:"bytes,23,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Outcome *Result  `protobuf:"bytes,24,opt,name=outcome,proto3" json:"outcome,omitempty"`
@@ -801,7 +838,16 @@ type Command struct {
 	NewRange uint64 `protobuf:"varint,25,opt,name=new_range,json=newRange,proto3" json:"new_range,omitempty"`
 	NewBytes uint64 `protobuf:"varint,26,opt,name=new_bytes,json=newBytes,proto3" json:"new_bytes,omitempty"`
 	// DELETE_SPAN: the span may go on past the range.
-	Stepwise      bool `protobuf:"varint,27,opt,name=stepwise,proto3" json:"stepwise,omitempty"`
+	Stepwise bool   `protobuf:"varint,27,opt,name=stepwise,proto3" json:"stepwise,omitempty"`
+	TtlMs    uint64 `protobuf:"varint,28,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// A backfill: how far back it may write.
+	RetentionMs uint64 `protobuf:"varint,29,opt,name=retention_ms,json=retentionMs,proto3" json:"retention_ms,omitempty"`
+	// A grant that must be held. The system range checks it, in a share of its own.
+	Fence *kvpb.Fence `protobuf:"bytes,30,opt,name=fence,proto3" json:"fence,omitempty"`
+	// LOCK and UNLOCK: who asks, and the token that it has, if any. UNLOCK with no
+	// claimant is forced.
+	Claimant      *Claimant `protobuf:"bytes,31,opt,name=claimant,proto3" json:"claimant,omitempty"`
+	Token         uint64    `protobuf:"varint,32,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -976,11 +1022,11 @@ func (x *Command) GetAge() uint64 {
 	return 0
 }
 
-func (x *Command) GetClear() *kvpb.Span {
+func (x *Command) GetSystem() bool {
 	if x != nil {
-		return x.Clear
+		return x.System
 	}
-	return nil
+	return false
 }
 
 func (x *Command) GetYield() bool {
@@ -1025,6 +1071,41 @@ func (x *Command) GetStepwise() bool {
 	return false
 }
 
+func (x *Command) GetTtlMs() uint64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+func (x *Command) GetRetentionMs() uint64 {
+	if x != nil {
+		return x.RetentionMs
+	}
+	return 0
+}
+
+func (x *Command) GetFence() *kvpb.Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+func (x *Command) GetClaimant() *Claimant {
+	if x != nil {
+		return x.Claimant
+	}
+	return nil
+}
+
+func (x *Command) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
 // One try at committing a transaction in several ranges. Its shares are named by
 // spans of keys, since ranges may split.
 type Attempt struct {
@@ -1034,10 +1115,10 @@ type Attempt struct {
 	// No share is prepared after this.
 	Deadline uint64 `protobuf:"fixed64,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// This share, and the one that has the request's record.
-	Share *kvpb.Span `protobuf:"bytes,3,opt,name=share,proto3" json:"share,omitempty"`
-	Home  *kvpb.Span `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
+	Share *Share `protobuf:"bytes,3,opt,name=share,proto3" json:"share,omitempty"`
+	Home  *Share `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
 	// In the home share: all the others.
-	Others []*kvpb.Span `protobuf:"bytes,5,rep,name=others,proto3" json:"others,omitempty"`
+	Others []*Share `protobuf:"bytes,5,rep,name=others,proto3" json:"others,omitempty"`
 	// How long its coordinator is left to finish.
 	GraceMs       uint32 `protobuf:"varint,6,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1088,21 +1169,21 @@ func (x *Attempt) GetDeadline() uint64 {
 	return 0
 }
 
-func (x *Attempt) GetShare() *kvpb.Span {
+func (x *Attempt) GetShare() *Share {
 	if x != nil {
 		return x.Share
 	}
 	return nil
 }
 
-func (x *Attempt) GetHome() *kvpb.Span {
+func (x *Attempt) GetHome() *Share {
 	if x != nil {
 		return x.Home
 	}
 	return nil
 }
 
-func (x *Attempt) GetOthers() []*kvpb.Span {
+func (x *Attempt) GetOthers() []*Share {
 	if x != nil {
 		return x.Others
 	}
@@ -1112,6 +1193,182 @@ func (x *Attempt) GetOthers() []*kvpb.Span {
 func (x *Attempt) GetGraceMs() uint32 {
 	if x != nil {
 		return x.GraceMs
+	}
+	return 0
+}
+
+type Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Span  *kvpb.Span             `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	// It is in the system range.
+	System        bool `protobuf:"varint,2,opt,name=system,proto3" json:"system,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_peerpb_stored_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_stored_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Share) GetSpan() *kvpb.Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *Share) GetSystem() bool {
+	if x != nil {
+		return x.System
+	}
+	return false
+}
+
+// A user's lock: the value of a key in the system range.
+type LockRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the latest grant.
+	Token uint64 `protobuf:"varint,1,opt,name=token,proto3" json:"token,omitempty"`
+	// When that was given to the first of the queue, or 0 if it has ended.
+	Granted       uint64      `protobuf:"fixed64,2,opt,name=granted,proto3" json:"granted,omitempty"`
+	Queue         []*Claimant `protobuf:"bytes,3,rep,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockRecord) Reset() {
+	*x = LockRecord{}
+	mi := &file_peerpb_stored_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockRecord) ProtoMessage() {}
+
+func (x *LockRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_stored_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockRecord.ProtoReflect.Descriptor instead.
+func (*LockRecord) Descriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LockRecord) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *LockRecord) GetGranted() uint64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
+func (x *LockRecord) GetQueue() []*Claimant {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+type Claimant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Owner         string                 `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	Expires       uint64                 `protobuf:"fixed64,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claimant) Reset() {
+	*x = Claimant{}
+	mi := &file_peerpb_stored_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claimant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claimant) ProtoMessage() {}
+
+func (x *Claimant) ProtoReflect() protoreflect.Message {
+	mi := &file_peerpb_stored_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claimant.ProtoReflect.Descriptor instead.
+func (*Claimant) Descriptor() ([]byte, []int) {
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Claimant) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Claimant) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Claimant) GetExpires() uint64 {
+	if x != nil {
+		return x.Expires
 	}
 	return 0
 }
@@ -1128,7 +1385,7 @@ type AttemptRecord struct {
 
 func (x *AttemptRecord) Reset() {
 	*x = AttemptRecord{}
-	mi := &file_peerpb_stored_proto_msgTypes[9]
+	mi := &file_peerpb_stored_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1397,7 @@ func (x *AttemptRecord) String() string {
 func (*AttemptRecord) ProtoMessage() {}
 
 func (x *AttemptRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[9]
+	mi := &file_peerpb_stored_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1410,7 @@ func (x *AttemptRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRecord.ProtoReflect.Descriptor instead.
 func (*AttemptRecord) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{9}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AttemptRecord) GetPrepare() *Command {
@@ -1180,7 +1437,7 @@ type Result struct {
 	Resume   []byte          `protobuf:"bytes,5,opt,name=resume,proto3" json:"resume,omitempty"`
 	Standing Result_Standing `protobuf:"varint,6,opt,name=standing,proto3,enum=tidemark.peer.v1.Result_Standing" json:"standing,omitempty"`
 	// From a prepared home share: the other shares.
-	Others []*kvpb.Span `protobuf:"bytes,7,rep,name=others,proto3" json:"others,omitempty"`
+	Others []*Share `protobuf:"bytes,7,rep,name=others,proto3" json:"others,omitempty"`
 	// From an aborted home share: the result that the request already has.
 	Earlier *Result `protobuf:"bytes,8,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	// The attempt whose lock kept the command from doing anything.
@@ -1188,15 +1445,17 @@ type Result struct {
 	// The command's keys are not all in the range.
 	Misplaced bool `protobuf:"varint,10,opt,name=misplaced,proto3" json:"misplaced,omitempty"`
 	// CHECKSUM: the entry's index, and the range then.
-	Index         uint64      `protobuf:"varint,11,opt,name=index,proto3" json:"index,omitempty"`
-	Range         *Descriptor `protobuf:"bytes,12,opt,name=range,proto3" json:"range,omitempty"`
+	Index uint64      `protobuf:"varint,11,opt,name=index,proto3" json:"index,omitempty"`
+	Range *Descriptor `protobuf:"bytes,12,opt,name=range,proto3" json:"range,omitempty"`
+	// A prepared share: something that it read expires then, so it must commit before.
+	ValidUntil    uint64 `protobuf:"fixed64,13,opt,name=valid_until,json=validUntil,proto3" json:"valid_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_peerpb_stored_proto_msgTypes[10]
+	mi := &file_peerpb_stored_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1467,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[10]
+	mi := &file_peerpb_stored_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1480,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{10}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Result) GetStamp() uint64 {
@@ -1266,7 +1525,7 @@ func (x *Result) GetStanding() Result_Standing {
 	return Result_NONE
 }
 
-func (x *Result) GetOthers() []*kvpb.Span {
+func (x *Result) GetOthers() []*Share {
 	if x != nil {
 		return x.Others
 	}
@@ -1308,6 +1567,13 @@ func (x *Result) GetRange() *Descriptor {
 	return nil
 }
 
+func (x *Result) GetValidUntil() uint64 {
+	if x != nil {
+		return x.ValidUntil
+	}
+	return 0
+}
+
 // The latest result in each lane of one client.
 type RequestRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1318,7 +1584,7 @@ type RequestRecord struct {
 
 func (x *RequestRecord) Reset() {
 	*x = RequestRecord{}
-	mi := &file_peerpb_stored_proto_msgTypes[11]
+	mi := &file_peerpb_stored_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1596,7 @@ func (x *RequestRecord) String() string {
 func (*RequestRecord) ProtoMessage() {}
 
 func (x *RequestRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[11]
+	mi := &file_peerpb_stored_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1609,7 @@ func (x *RequestRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestRecord.ProtoReflect.Descriptor instead.
 func (*RequestRecord) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{11}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RequestRecord) GetLanes() []*Lane {
@@ -1366,7 +1632,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_peerpb_stored_proto_msgTypes[12]
+	mi := &file_peerpb_stored_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1644,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_peerpb_stored_proto_msgTypes[12]
+	mi := &file_peerpb_stored_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1657,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_peerpb_stored_proto_rawDescGZIP(), []int{12}
+	return file_peerpb_stored_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lane) GetSequence() uint64 {
@@ -1468,7 +1734,7 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"generation\x12\x16\n" +
 	"\x06voters\x18\x06 \x03(\x04R\x06voters\x12\x1a\n" +
 	"\blearners\x18\a \x03(\x04R\blearners\x12\x18\n" +
-	"\aremoved\x18\b \x01(\x04R\aremoved\"\xf2\x01\n" +
+	"\aremoved\x18\b \x01(\x04R\aremoved\"\xd0\x02\n" +
 	"\n" +
 	"RangeState\x122\n" +
 	"\x05range\x18\x01 \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x14\n" +
@@ -1480,10 +1746,16 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\bresolved\x18\a \x01(\x06R\bresolved\x12\x1e\n" +
 	"\n" +
 	"remembered\x18\b \x01(\x06R\n" +
-	"remembered\"V\n" +
+	"remembered\x12\x1c\n" +
+	"\tthreshold\x18\t \x01(\x06R\tthreshold\x12\x1d\n" +
+	"\n" +
+	"last_write\x18\n" +
+	" \x01(\x06R\tlastWrite\x12\x1f\n" +
+	"\vlast_marker\x18\v \x01(\x06R\n" +
+	"lastMarker\"V\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x125\n" +
-	"\bcommands\x18\x02 \x03(\v2\x19.tidemark.peer.v1.CommandR\bcommands\"\xf2\a\n" +
+	"\bcommands\x18\x02 \x03(\v2\x19.tidemark.peer.v1.CommandR\bcommands\"\xa9\t\n" +
 	"\aCommand\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.tidemark.peer.v1.Command.KindR\x04kind\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x06R\x05stamp\x12\x10\n" +
@@ -1508,14 +1780,19 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\n" +
 	"conditions\x18\x13 \x03(\v2\x16.tidemark.v1.ConditionR\n" +
 	"conditions\x12\x10\n" +
-	"\x03age\x18\x14 \x01(\x06R\x03age\x12'\n" +
-	"\x05clear\x18\x15 \x01(\v2\x11.tidemark.v1.SpanR\x05clear\x12\x14\n" +
+	"\x03age\x18\x14 \x01(\x06R\x03age\x12\x16\n" +
+	"\x06system\x18\x15 \x01(\bR\x06system\x12\x14\n" +
 	"\x05yield\x18\x16 \x01(\bR\x05yield\x123\n" +
 	"\aattempt\x18\x17 \x01(\v2\x19.tidemark.peer.v1.AttemptR\aattempt\x122\n" +
 	"\aoutcome\x18\x18 \x01(\v2\x18.tidemark.peer.v1.ResultR\aoutcome\x12\x1b\n" +
 	"\tnew_range\x18\x19 \x01(\x04R\bnewRange\x12\x1b\n" +
 	"\tnew_bytes\x18\x1a \x01(\x04R\bnewBytes\x12\x1a\n" +
-	"\bstepwise\x18\x1b \x01(\bR\bstepwise\"\x9f\x01\n" +
+	"\bstepwise\x18\x1b \x01(\bR\bstepwise\x12\x15\n" +
+	"\x06ttl_ms\x18\x1c \x01(\x04R\x05ttlMs\x12!\n" +
+	"\fretention_ms\x18\x1d \x01(\x04R\vretentionMs\x12(\n" +
+	"\x05fence\x18\x1e \x01(\v2\x12.tidemark.v1.FenceR\x05fence\x126\n" +
+	"\bclaimant\x18\x1f \x01(\v2\x1a.tidemark.peer.v1.ClaimantR\bclaimant\x12\x14\n" +
+	"\x05token\x18  \x01(\x04R\x05token\"\xb5\x01\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03PUT\x10\x00\x12\n" +
 	"\n" +
@@ -1523,8 +1800,8 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\vDELETE_SPAN\x10\x02\x12\r\n" +
 	"\tINCREMENT\x10\x03\x12\n" +
 	"\n" +
-	"\x06COMMIT\x10\x04\x12\v\n" +
-	"\aPREPARE\x10\x05\x12\v\n" +
+	"\x06COMMIT\x10\x04\x12\b\n" +
+	"\x04LOCK\x10\x05\x12\v\n" +
 	"\aINQUIRE\x10\x06\x12\v\n" +
 	"\aRESOLVE\x10\a\x12\n" +
 	"\n" +
@@ -1533,32 +1810,49 @@ const file_peerpb_stored_proto_rawDesc = "" +
 	"\x06FORGET\x10\t\x12\t\n" +
 	"\x05SPLIT\x10\n" +
 	"\x12\f\n" +
-	"\bCHECKSUM\x10\v\"\xcb\x01\n" +
+	"\bCHECKSUM\x10\v\x12\n" +
+	"\n" +
+	"\x06UNLOCK\x10\f\x12\v\n" +
+	"\aCOLLECT\x10\r\"\xdd\x01\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1a\n" +
-	"\bdeadline\x18\x02 \x01(\x06R\bdeadline\x12'\n" +
-	"\x05share\x18\x03 \x01(\v2\x11.tidemark.v1.SpanR\x05share\x12%\n" +
-	"\x04home\x18\x04 \x01(\v2\x11.tidemark.v1.SpanR\x04home\x12)\n" +
-	"\x06others\x18\x05 \x03(\v2\x11.tidemark.v1.SpanR\x06others\x12\x19\n" +
-	"\bgrace_ms\x18\x06 \x01(\rR\agraceMs\"v\n" +
+	"\bdeadline\x18\x02 \x01(\x06R\bdeadline\x12-\n" +
+	"\x05share\x18\x03 \x01(\v2\x17.tidemark.peer.v1.ShareR\x05share\x12+\n" +
+	"\x04home\x18\x04 \x01(\v2\x17.tidemark.peer.v1.ShareR\x04home\x12/\n" +
+	"\x06others\x18\x05 \x03(\v2\x17.tidemark.peer.v1.ShareR\x06others\x12\x19\n" +
+	"\bgrace_ms\x18\x06 \x01(\rR\agraceMs\"F\n" +
+	"\x05Share\x12%\n" +
+	"\x04span\x18\x01 \x01(\v2\x11.tidemark.v1.SpanR\x04span\x12\x16\n" +
+	"\x06system\x18\x02 \x01(\bR\x06system\"n\n" +
+	"\n" +
+	"LockRecord\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x18\n" +
+	"\agranted\x18\x02 \x01(\x06R\agranted\x120\n" +
+	"\x05queue\x18\x03 \x03(\v2\x1a.tidemark.peer.v1.ClaimantR\x05queue\"J\n" +
+	"\bClaimant\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
+	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x18\n" +
+	"\aexpires\x18\x03 \x01(\x06R\aexpires\"v\n" +
 	"\rAttemptRecord\x123\n" +
 	"\aprepare\x18\x01 \x01(\v2\x19.tidemark.peer.v1.CommandR\aprepare\x120\n" +
-	"\x06result\x18\x02 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\"\xf5\x03\n" +
+	"\x06result\x18\x02 \x01(\v2\x18.tidemark.peer.v1.ResultR\x06result\"\x9c\x04\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x06R\x05stamp\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.tidemark.v1.ErrorR\x05error\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\x04R\adeleted\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\x12R\x05value\x12\x16\n" +
 	"\x06resume\x18\x05 \x01(\fR\x06resume\x12=\n" +
-	"\bstanding\x18\x06 \x01(\x0e2!.tidemark.peer.v1.Result.StandingR\bstanding\x12)\n" +
-	"\x06others\x18\a \x03(\v2\x11.tidemark.v1.SpanR\x06others\x122\n" +
+	"\bstanding\x18\x06 \x01(\x0e2!.tidemark.peer.v1.Result.StandingR\bstanding\x12/\n" +
+	"\x06others\x18\a \x03(\v2\x17.tidemark.peer.v1.ShareR\x06others\x122\n" +
 	"\aearlier\x18\b \x01(\v2\x18.tidemark.peer.v1.ResultR\aearlier\x12\x1d\n" +
 	"\n" +
 	"blocked_by\x18\t \x01(\fR\tblockedBy\x12\x1c\n" +
 	"\tmisplaced\x18\n" +
 	" \x01(\bR\tmisplaced\x12\x14\n" +
 	"\x05index\x18\v \x01(\x04R\x05index\x122\n" +
-	"\x05range\x18\f \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\">\n" +
+	"\x05range\x18\f \x01(\v2\x1c.tidemark.peer.v1.DescriptorR\x05range\x12\x1f\n" +
+	"\vvalid_until\x18\r \x01(\x06R\n" +
+	"validUntil\">\n" +
 	"\bStanding\x12\b\n" +
 	"\x04NONE\x10\x00\x12\f\n" +
 	"\bPREPARED\x10\x01\x12\r\n" +
@@ -1586,7 +1880,7 @@ func file_peerpb_stored_proto_rawDescGZIP() []byte {
 }
 
 var file_peerpb_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_peerpb_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_peerpb_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_peerpb_stored_proto_goTypes = []any{
 	(Command_Kind)(0),      // 0: tidemark.peer.v1.Command.Kind
 	(Result_Standing)(0),   // 1: tidemark.peer.v1.Result.Standing
@@ -1599,47 +1893,54 @@ var file_peerpb_stored_proto_goTypes = []any{
 	(*Entry)(nil),          // 8: tidemark.peer.v1.Entry
 	(*Command)(nil),        // 9: tidemark.peer.v1.Command
 	(*Attempt)(nil),        // 10: tidemark.peer.v1.Attempt
-	(*AttemptRecord)(nil),  // 11: tidemark.peer.v1.AttemptRecord
-	(*Result)(nil),         // 12: tidemark.peer.v1.Result
-	(*RequestRecord)(nil),  // 13: tidemark.peer.v1.RequestRecord
-	(*Lane)(nil),           // 14: tidemark.peer.v1.Lane
-	(*kvpb.Settings)(nil),  // 15: tidemark.v1.Settings
-	(*kvpb.Version)(nil),   // 16: tidemark.v1.Version
-	(*kvpb.Span)(nil),      // 17: tidemark.v1.Span
-	(*kvpb.Condition)(nil), // 18: tidemark.v1.Condition
-	(*kvpb.Error)(nil),     // 19: tidemark.v1.Error
+	(*Share)(nil),          // 11: tidemark.peer.v1.Share
+	(*LockRecord)(nil),     // 12: tidemark.peer.v1.LockRecord
+	(*Claimant)(nil),       // 13: tidemark.peer.v1.Claimant
+	(*AttemptRecord)(nil),  // 14: tidemark.peer.v1.AttemptRecord
+	(*Result)(nil),         // 15: tidemark.peer.v1.Result
+	(*RequestRecord)(nil),  // 16: tidemark.peer.v1.RequestRecord
+	(*Lane)(nil),           // 17: tidemark.peer.v1.Lane
+	(*kvpb.Settings)(nil),  // 18: tidemark.v1.Settings
+	(*kvpb.Version)(nil),   // 19: tidemark.v1.Version
+	(*kvpb.Span)(nil),      // 20: tidemark.v1.Span
+	(*kvpb.Condition)(nil), // 21: tidemark.v1.Condition
+	(*kvpb.Fence)(nil),     // 22: tidemark.v1.Fence
+	(*kvpb.Error)(nil),     // 23: tidemark.v1.Error
 }
 var file_peerpb_stored_proto_depIdxs = []int32{
 	3,  // 0: tidemark.peer.v1.Identity.cluster:type_name -> tidemark.peer.v1.ClusterRecord
 	4,  // 1: tidemark.peer.v1.ClusterRecord.members:type_name -> tidemark.peer.v1.Member
 	5,  // 2: tidemark.peer.v1.ClusterRecord.token_keys:type_name -> tidemark.peer.v1.TokenKey
-	15, // 3: tidemark.peer.v1.ClusterRecord.settings:type_name -> tidemark.v1.Settings
+	18, // 3: tidemark.peer.v1.ClusterRecord.settings:type_name -> tidemark.v1.Settings
 	6,  // 4: tidemark.peer.v1.RangeState.range:type_name -> tidemark.peer.v1.Descriptor
 	9,  // 5: tidemark.peer.v1.Entry.commands:type_name -> tidemark.peer.v1.Command
 	0,  // 6: tidemark.peer.v1.Command.kind:type_name -> tidemark.peer.v1.Command.Kind
-	16, // 7: tidemark.peer.v1.Command.versions:type_name -> tidemark.v1.Version
-	17, // 8: tidemark.peer.v1.Command.reads:type_name -> tidemark.v1.Span
-	18, // 9: tidemark.peer.v1.Command.conditions:type_name -> tidemark.v1.Condition
-	17, // 10: tidemark.peer.v1.Command.clear:type_name -> tidemark.v1.Span
-	10, // 11: tidemark.peer.v1.Command.attempt:type_name -> tidemark.peer.v1.Attempt
-	12, // 12: tidemark.peer.v1.Command.outcome:type_name -> tidemark.peer.v1.Result
-	17, // 13: tidemark.peer.v1.Attempt.share:type_name -> tidemark.v1.Span
-	17, // 14: tidemark.peer.v1.Attempt.home:type_name -> tidemark.v1.Span
-	17, // 15: tidemark.peer.v1.Attempt.others:type_name -> tidemark.v1.Span
-	9,  // 16: tidemark.peer.v1.AttemptRecord.prepare:type_name -> tidemark.peer.v1.Command
-	12, // 17: tidemark.peer.v1.AttemptRecord.result:type_name -> tidemark.peer.v1.Result
-	19, // 18: tidemark.peer.v1.Result.error:type_name -> tidemark.v1.Error
-	1,  // 19: tidemark.peer.v1.Result.standing:type_name -> tidemark.peer.v1.Result.Standing
-	17, // 20: tidemark.peer.v1.Result.others:type_name -> tidemark.v1.Span
-	12, // 21: tidemark.peer.v1.Result.earlier:type_name -> tidemark.peer.v1.Result
-	6,  // 22: tidemark.peer.v1.Result.range:type_name -> tidemark.peer.v1.Descriptor
-	14, // 23: tidemark.peer.v1.RequestRecord.lanes:type_name -> tidemark.peer.v1.Lane
-	12, // 24: tidemark.peer.v1.Lane.result:type_name -> tidemark.peer.v1.Result
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 7: tidemark.peer.v1.Command.versions:type_name -> tidemark.v1.Version
+	20, // 8: tidemark.peer.v1.Command.reads:type_name -> tidemark.v1.Span
+	21, // 9: tidemark.peer.v1.Command.conditions:type_name -> tidemark.v1.Condition
+	10, // 10: tidemark.peer.v1.Command.attempt:type_name -> tidemark.peer.v1.Attempt
+	15, // 11: tidemark.peer.v1.Command.outcome:type_name -> tidemark.peer.v1.Result
+	22, // 12: tidemark.peer.v1.Command.fence:type_name -> tidemark.v1.Fence
+	13, // 13: tidemark.peer.v1.Command.claimant:type_name -> tidemark.peer.v1.Claimant
+	11, // 14: tidemark.peer.v1.Attempt.share:type_name -> tidemark.peer.v1.Share
+	11, // 15: tidemark.peer.v1.Attempt.home:type_name -> tidemark.peer.v1.Share
+	11, // 16: tidemark.peer.v1.Attempt.others:type_name -> tidemark.peer.v1.Share
+	20, // 17: tidemark.peer.v1.Share.span:type_name -> tidemark.v1.Span
+	13, // 18: tidemark.peer.v1.LockRecord.queue:type_name -> tidemark.peer.v1.Claimant
+	9,  // 19: tidemark.peer.v1.AttemptRecord.prepare:type_name -> tidemark.peer.v1.Command
+	15, // 20: tidemark.peer.v1.AttemptRecord.result:type_name -> tidemark.peer.v1.Result
+	23, // 21: tidemark.peer.v1.Result.error:type_name -> tidemark.v1.Error
+	1,  // 22: tidemark.peer.v1.Result.standing:type_name -> tidemark.peer.v1.Result.Standing
+	11, // 23: tidemark.peer.v1.Result.others:type_name -> tidemark.peer.v1.Share
+	15, // 24: tidemark.peer.v1.Result.earlier:type_name -> tidemark.peer.v1.Result
+	6,  // 25: tidemark.peer.v1.Result.range:type_name -> tidemark.peer.v1.Descriptor
+	17, // 26: tidemark.peer.v1.RequestRecord.lanes:type_name -> tidemark.peer.v1.Lane
+	15, // 27: tidemark.peer.v1.Lane.result:type_name -> tidemark.peer.v1.Result
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_peerpb_stored_proto_init() }
@@ -1653,7 +1954,7 @@ func file_peerpb_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peerpb_stored_proto_rawDesc), len(file_peerpb_stored_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

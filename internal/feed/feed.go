@@ -1,0 +1,112 @@
+// Package feed tells a node's watches when there may be something new for them. It
+// carries no events: a watch reads those from its ranges, at its own pace, so one that
+// is slow costs nothing here.
+package feed
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rdleal/intervalst/interval"
+
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
+
+// Hub holds the subscriptions. Finding those of a key does not look at the others.
+type Hub struct {
+	mu    sync.RWMutex // guards the sets in the tree
+	spans *interval.SearchTree[subscribers, string]
+}
+
+type subscribers map[*Subscription]struct{}
+
+// NewHub returns a hub with no subscriptions.
+func NewHub() *Hub {
+	return &Hub{spans: interval.NewSearchTreeWithOptions[subscribers](strings.Compare, interval.TreeWithIntervalPoint())}
+}
+
+// beyond sorts after every key.
+var beyond = strings.Repeat("\xff", kvpb.MaxKeyBytes+2)
+
+// closed returns a span as an interval with both its ends. The extra key is harmless.
+func closed(span *kvpb.Span) (start, end string) {
+	if len(span.GetEnd()) == 0 {
+		return string(span.GetStart()), beyond
+	}
+	return string(span.Start), string(span.End)
+}
+
+// Subscription is one watch's.
+type Subscription struct {
+	// News has a value after Due has risen.
+	News chan struct{}
+	due  atomic.Uint64
+}
+
+// Due returns the highest timestamp at which something may have happened.
+func (s *Subscription) Due() hlc.Timestamp { return hlc.Timestamp(s.due.Load()) }
+
+// Tell raises Due.
+func (s *Subscription) Tell(ts hlc.Timestamp) {
+	for old := s.due.Load(); old < uint64(ts) && !s.due.CompareAndSwap(old, uint64(ts)); old = s.due.Load() {
+	}
+	select {
+	case s.News <- struct{}{}:
+	default:
+	}
+}
+
+// Subscribe returns a subscription to a span, which lasts until cancel is called.
+func (h *Hub) Subscribe(span *kvpb.Span) (_ *Subscription, cancel func()) {
+	s := &Subscription{News: make(chan struct{}, 1)}
+	start, end := closed(span)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	set, found := h.spans.Find(start, end)
+	if !found {
+		set = subscribers{}
+		_ = h.spans.Insert(start, end, set) // a span's end is never before its start
+	}
+	set[s] = struct{}{}
+	return s, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if delete(set, s); len(set) == 0 {
+			_ = h.spans.Delete(start, end) // likewise
+		}
+	}
+}
+
+// Watched reports whether any subscription touches a span.
+func (h *Hub) Watched(span *kvpb.Span) bool {
+	if h.spans.IsEmpty() {
+		return false
+	}
+	_, found := h.spans.AnyIntersection(closed(span))
+	return found
+}
+
+// Tell tells the subscriptions to a key of a timestamp.
+func (h *Hub) Tell(key []byte, ts hlc.Timestamp) {
+	k := string(key)
+	h.tell(k, k, ts)
+}
+
+// TellAll tells those that touch a span.
+func (h *Hub) TellAll(span *kvpb.Span, ts hlc.Timestamp) {
+	start, end := closed(span)
+	h.tell(start, end, ts)
+}
+
+func (h *Hub) tell(start, end string, ts hlc.Timestamp) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	sets, _ := h.spans.AllIntersections(start, end)
+	for _, set := range sets {
+		for s := range set {
+			s.Tell(ts)
+		}
+	}
+}
