@@ -72,7 +72,7 @@ func TestAWriteTooLargeForAMemtableStillClearsTheCache(t *testing.T) {
 			Kind: peerpb.Command_COMMIT, Stamp: uint64(stamp), Sequence: uint64(i + 1), Deadline: uint64(hlc.Max),
 			Versions: []*kvpb.Version{{Key: []byte("filler"), Value: make([]byte, filler)}, {Key: []byte("k")}},
 		})
-		if v, err := m.engine.get(UserSpace, []byte("k"), view); got != stamp || err != nil {
+		if got, err := m.engine.get(UserSpace, []byte("k"), view); got.Timestamp != stamp || err != nil {
 			t.Fatalf("after the write at %v, a get found %v, %v", stamp, got, err)
 		}
 	}
