@@ -495,3 +495,20 @@ func TestOutcomesAreForgottenOnlyOnceEveryShareIsResolved(t *testing.T) {
 		return kvpb.AsError(cmp.Or(err, answer.GetError().Err())).GetCode() == kvpb.Error_OUTCOME_UNKNOWN
 	})
 }
+
+func TestAScanSeesAWriteInALaterRangeWhoseLeaderIsFaster(t *testing.T) {
+	t.Parallel()
+	c, fast, slow := skewed(t)
+	ctx := deadline(t)
+	lagging(t, slow, func(run string) bool {
+		write := must(fast.Put(ctx, "fast", []byte(run)))
+		behind := c.Node(2).Clock().Last() < write.Timestamp
+		for item, err := range slow.Scan(ctx, client.Span{Start: "fast"}, client.Reverse(), alone()) {
+			if check(err); string(item.Value) == run {
+				return behind
+			}
+		}
+		t.Fatal("it missed the write")
+		return true
+	})
+}

@@ -281,3 +281,23 @@ func TestAStalledWatchCostsBoundedMemoryAndLosesNothingSilently(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplicaFromASnapshotKnowsOfExpiriesAndBackfills(t *testing.T) {
+	t.Parallel()
+	ctx, c := deadline(t), nodetest.Start(t, 1)
+	kv := through(t, c)
+	from := must(kv.Put(ctx, "other", nil)).Timestamp
+	must(kv.Put(ctx, "k", nil, client.At(from), client.Backfill()))
+	must(kv.Put(ctx, "k", nil, client.TTL(time.Millisecond)))
+	c.Add()
+	c.AwaitFormed()
+	next := follow(t, through(t, c, 1), client.Key("k"), client.From(from))
+	must(kv.Put(ctx, "k", nil))
+	if e := must(next()); e.BackfilledTo != from {
+		t.Fatalf("the first event is %+v", e)
+	}
+	must(next())
+	if e := must(next()); e.Type != client.EventExpire {
+		t.Errorf("the third is %+v", e)
+	}
+}

@@ -292,3 +292,17 @@ func TestALaneThatHasMovedOnStillGuardsAShareThatResolvesLater(t *testing.T) {
 		t.Errorf("a late copy got %v", late)
 	}
 }
+
+// The request's home share may hold no key that the refusal would meet.
+func TestARefusalWaitsForAnotherCopyOfItsRequest(t *testing.T) {
+	m := newMachine(t)
+	request := func(kind peerpb.Command_Kind, n uint64) *peerpb.Command {
+		return &peerpb.Command{Kind: kind, Stamp: uint64(epoch) + n, Record: []byte("c"), Sequence: 1, Deadline: uint64(hlc.Max)}
+	}
+	first, refusal := request(peerpb.Command_COMMIT, 1), request(peerpb.Command_REFUSE, 2)
+	first.Attempt = &peerpb.Attempt{Id: []byte("first"), Deadline: uint64(hlc.Max), Share: &peerpb.Share{Span: kvpb.Point(nil)}}
+	refusal.Outcome = &peerpb.Result{Error: kvpb.Errorf(kvpb.Error_CONFLICT, "")}
+	if got := apply(m, first, refusal)[1]; string(got.BlockedBy) != "first" {
+		t.Errorf("while the first copy may yet commit, it got %v", got)
+	}
+}

@@ -1,0 +1,139 @@
+package main
+
+var bugs = []bug{
+	{
+		"no uncertainty interval", "txn/snapshot.go",
+		"Limit: now.Add(maxOffset)", "Limit: 0",
+		"./txn", "TestTranscripts",
+	},
+	{
+		"local timestamps ignored", "mvcc/view.go",
+		"ver.Local <= v.Observed", "ver.Timestamp <= v.Observed",
+		"./internal/node", "TestACommitAboveItsLeadersClock",
+	},
+	{
+		"a scan ignores a commit above its leader's clock", "internal/replica/read.go",
+		"lr.settling && resolved > reach", "false && resolved > reach",
+		"./internal/node", "TestACommitAboveItsLeadersClock",
+	},
+	{
+		"an observation from before the lease", "internal/replica/read.go",
+		"max(lr.observed, t.start)", "lr.observed",
+		"./internal/node", "TestAnObservationFromBeforeALease",
+	},
+	{
+		"a scan observes only its first range", "internal/gateway/pages.go",
+		"unsettled := page.Partial &&", "unsettled := false &&",
+		"./internal/node", "TestAScanSeesAWriteInALaterRange",
+	},
+	{
+		"the lease not checked", "internal/replica/tenure.go",
+		"!t.established || !t.lease.covers(r.store.Source.Boot(), now)", "!t.established",
+		"./internal/replica", "Lease",
+	},
+	{
+		"a timestamp closed too early", "internal/replica/beat.go",
+		", t.flight.oldest()-1)", ")",
+		"./internal/node", "TestWhatAFollowerServed",
+	},
+	{
+		"a split not in flight", "internal/replica/flight.go",
+		", cmd.Kind == peerpb.Command_SPLIT:", ":",
+		"./internal/replica", "TestASplitInFlight",
+	},
+	{
+		"a read of replaced data believed", "internal/replica/read.go",
+		"|| tenancy%2 == 1 || r.tenancy.Load() != tenancy", "|| tenancy > 1<<60",
+		"./internal/replica", "TestARemovedReplica",
+	},
+	{
+		"no read validation", "internal/state/commit.go",
+		"if m.quiet(span, snapshot) {", "if true {",
+		"./internal/node", "TestTwoTransactionsWithOneTimestamp",
+	},
+	{
+		"an inquiry leaves a share free to prepare", "internal/state/attempt.go",
+		"\treturn m.abort(cmd, new(peerpb.Result))\n}\n\nfunc (m *Machine) prepare", "\treturn &peerpb.Result{Standing: peerpb.Result_ABORTED}, nil\n}\n\nfunc (m *Machine) prepare",
+		"./internal/node", "TestACommitIsAllOrNothing",
+	},
+	{
+		"no request records", "internal/state/records.go",
+		"kept := cmd.Stamp <= lane.KeepUntil", "kept := false",
+		"./internal/node", "TestAResentWrite",
+	},
+	{
+		"a split forgets request records", "internal/state/split.go",
+		"{recordSpace, attemptSpace}", "{attemptSpace}",
+		"./internal/node", "TestAResentWrite",
+	},
+	{
+		"a copy of a commit ignores its twin", "internal/state/locks.go",
+		"(twin || l.footprint.Conflicts(footprint))", "(false && twin || l.footprint.Conflicts(footprint))",
+		"./internal/state", "TestARefusalWaitsFor",
+	},
+	{
+		"outcomes forgotten under a lock", "internal/replica/replica.go",
+		"min(r.closed.timestamp, r.locks.Load().Oldest()-1)", "r.closed.timestamp",
+		"./internal/node", "TestOutcomesAreForgotten",
+	},
+	{
+		"no reservations", "internal/replica/claim.go",
+		"return c.keys.Overlaps(footprint.Writes)", "return false",
+		"./internal/node", "TestAScanOfAHotSpan",
+	},
+	{
+		"no snapshot for a voter that skipped a split", "internal/replica/receive.go",
+		"r.seed(m.WantSnapshot)", "_ = r",
+		"./internal/node", "TestAVoterThatSkippedASplit",
+	},
+	{
+		"a watch frontier that ignores prepares", "internal/replica/follower_read.go",
+		"return min(r.closed.timestamp, prepared-1)", "return max(r.closed.timestamp, 0*prepared)",
+		"./internal/node", "TestAWatchWaitsForACommit",
+	},
+	{
+		"a mark that overtakes events", "internal/gateway/watch.go",
+		"min(through, hlc.Timestamp(page.Timestamp))", "to",
+		"./internal/node", "TestAStalledWatch",
+	},
+	{
+		"a snapshot without markers", "internal/replica/snapshot_receive.go",
+		"if !files.markers.Empty() {", "if false {",
+		"./internal/node", "TestAReplicaFromASnapshot",
+	},
+	{
+		"the threshold not checked", "internal/replica/read.go",
+		"if needs < threshold {", "if false {",
+		"./internal/node", "TestAReadThatRacesCollection",
+	},
+	{
+		"a deletion collected first", "mvcc/timeline.go",
+		"size, needed := r.size(), live\n", "size, needed := r.size(), live || visit(userKey(r.prefix), deciding.Timestamp, 0) || true\n",
+		"./internal/state", "TestEventsDiffsAndCollection",
+	},
+	{
+		"collection passes a prepare", "internal/state/write.go",
+		", m.locks.floor()-1)", ")",
+		"./internal/node", "TestCollectionStaysBelow",
+	},
+	{
+		"a scan does not hold its history", "internal/node/collector.go",
+		"max(m.gateway.OldestInUse(ctx), horizon.Add(-longestHold))", "horizon",
+		"./internal/node", "TestHistoryIsCollectedByItself",
+	},
+	{
+		"the retention follows the date", "internal/gateway/collect.go",
+		"if stored.Found {", "if false {",
+		"./internal/node", "TestAWrongDate",
+	},
+	{
+		"a lock's lease ignored", "internal/state/userlock.go",
+		"c.Expires <= uint64(now)", "false",
+		"./internal/node", "TestNobodyIsGranted",
+	},
+	{
+		"a fence not checked", "internal/state/commit.go",
+		"if cmd.Fence != nil {", "if false {",
+		"./internal/node", "TestAFenceGuards",
+	},
+}
