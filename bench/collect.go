@@ -54,7 +54,16 @@ func logDiskAndReads(ctx context.Context, c *cluster) error {
 		}
 		slices.Sort(latencies[0])
 		slices.Sort(latencies[1])
-		log.Printf("  at %v: %d MB of data and %d MB of log a node; median get %.1f ms, scan %.1f ms", time.Since(began).Round(time.Second),
+		ranges, err := c.stores[0].(*tidemarkStore).leader.Ranges(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		var stored uint64
+		for _, r := range ranges.Ranges {
+			stored += r.Bytes
+		}
+		log.Printf("  at %v: %d MB of versions in %d ranges; %d MB of data and %d MB of log a node; median get %.1f ms, scan %.1f ms",
+			time.Since(began).Round(time.Second), stored/1e6, len(ranges.Ranges),
 			c.diskMB("data"), c.diskMB("log"), milliseconds(percentile(latencies[0], 50)), milliseconds(percentile(latencies[1], 50)))
 	}
 }
