@@ -231,10 +231,10 @@ func skewed(t *testing.T) (c *nodetest.Cluster, fast, slow *client.Client) {
 // lagging runs try while the slow node hears the others late, until it reports that
 // the slow clock stayed behind for long enough.
 func lagging(t *testing.T, slow *client.Client, try func(value string) bool) {
+	check(slow.SetNetwork(deadline(t), false, 300*time.Millisecond))
+	defer func() { check(slow.SetNetwork(deadline(t), false, 0)) }()
 	run := 0
 	nodetest.Eventually(t, "the slow clock was behind", func() bool {
-		check(slow.SetNetwork(deadline(t), false, 300*time.Millisecond))
-		defer func() { check(slow.SetNetwork(deadline(t), false, 0)) }()
 		run++
 		return try(fmt.Sprint(run))
 	})
@@ -502,7 +502,7 @@ func TestAScanSeesAWriteInALaterRangeWhoseLeaderIsFaster(t *testing.T) {
 	ctx := deadline(t)
 	lagging(t, slow, func(run string) bool {
 		write := must(fast.Put(ctx, "fast", []byte(run)))
-		behind := c.Node(2).Clock().Last() < write.Timestamp
+		behind := write.Timestamp.Sub(c.Node(2).Clock().Last()) > 0 // by more than its counter
 		for item, err := range slow.Scan(ctx, client.Span{Start: "fast"}, client.Reverse(), alone()) {
 			if check(err); string(item.Value) == run {
 				return behind
