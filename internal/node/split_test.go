@@ -152,20 +152,18 @@ func TestAScanIsNeverShortWhileAReplicaIsReplacedOrRemoved(t *testing.T) {
 		}
 	})
 	for round, crash := range []bool{false, true} {
-		check(third.SetNetwork(ctx, true, 0))
+		c.Stop(2)
 		must(kv.Split(ctx, fmt.Sprintf("k%06d", 8000-4000*round)))
-		nodetest.Eventually(t, "the third node needs a snapshot", func() bool {
-			load(t, kv, "a", 3000, 1000)
-			return must(kv.Status(ctx)).Nodes[2].State == "unreachable"
-		})
-		c.Restart(2) // what was held for it is lost
-		if before := installed.Load(); crash {
+		load(t, kv, "a", 5000, 1000) // more than any log keeps
+		before := installed.Load()
+		c.Restart(2)
+		if crash {
 			nodetest.Eventually(t, "it has begun to install", func() bool { return installed.Load() > before })
 			c.Crash(rand.New(rand.NewPCG(7, 7)), 2)
 			c.Restart(2)
 		}
 		verify(t, kv)
-		before := whole.Load()
+		before = whole.Load()
 		nodetest.Eventually(t, "it counts again", func() bool { return whole.Load() > before })
 	}
 	c.Add()
