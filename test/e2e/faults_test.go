@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"context"
+	"slices"
 	"syscall"
 	"time"
 
@@ -52,10 +54,14 @@ var (
 		return func() { victim.setSkew(skew) }
 	}}
 	transferFault = fault{"leader transfer", func(c *cluster, victim *node) func() {
-		if victim == c.leader() {
-			victim = c.others(victim)[0]
-		}
-		c.lead(victim)
+		eventually(c.t, "a transfer", func(ctx context.Context) error {
+			r, err := victim.userRange(ctx)
+			if err == nil {
+				followers := slices.DeleteFunc(r.Replicas, func(name string) bool { return name == r.Leader })
+				_, err = c.client.Transfer(ctx, "", followers[max(0, slices.Index(followers, victim.name))])
+			}
+			return err
+		})
 		return func() {}
 	}}
 )

@@ -110,20 +110,6 @@ func (n *node) userRange(ctx context.Context) (*kvpb.RangeStatus, error) {
 	return list.Ranges[0], nil
 }
 
-// history returns the node's own copy of the history up to at.
-func (n *node) history(span client.Span, at hlc.Timestamp) (versions []client.Version) {
-	n.t.Helper()
-	var info client.ReadInfo
-	eventually(n.t, "the history on "+n.name, func(ctx context.Context) (err error) {
-		versions, err = collect(n.client.History(ctx, span, client.At(at), client.LocalOnly(), client.Info(&info)))
-		return err
-	})
-	if info.Node != n.name {
-		n.t.Fatalf("%s served a read that was local to %s", info.Node, n.name)
-	}
-	return versions
-}
-
 func collect[T any](results iter.Seq2[T, error]) (all []T, _ error) {
 	for result, err := range results {
 		if err != nil {

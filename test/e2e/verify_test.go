@@ -1,7 +1,9 @@
 package e2e
 
 import (
-	"reflect"
+	"context"
+	"errors"
+	"strings"
 
 	"github.com/tidemark-kv/tidemark/client"
 )
@@ -10,7 +12,7 @@ import (
 const leastSuccesses = 20
 
 // verify stops the traffic, and puts its record to every checker. The cluster must
-// be healthy, with a replica on each node.
+// be healthy.
 func (c *cluster) verify(tr *traffic, verbs ...verb) []operation {
 	c.t.Helper()
 	record := tr.finish()
@@ -30,17 +32,21 @@ func (c *cluster) verify(tr *traffic, verbs ...verb) []operation {
 	if outcomes[conditionFailed] < leastSuccesses {
 		c.t.Errorf("only %d conditions failed, want at least %d", outcomes[conditionFailed], leastSuccesses)
 	}
-	must(c.t, checkLinearizable(record, patience+*duration))
+	must(c.t, checkLinearizable(record, patience+*duration+*chaosDuration))
 
-	first, span := c.nodes[0], client.Prefix(trafficPrefix)
-	end := first.awaitWrite().Timestamp
-	history := first.history(span, end)
+	history, err := collect(c.client.History(c.t.Context(), client.Prefix(trafficPrefix), client.PageTimeout(patience)))
+	must(c.t, err)
 	must(c.t, checkLedger(record, history))
-	for _, n := range c.others(first) {
-		if other := n.history(span, end); !reflect.DeepEqual(other, history) {
-			c.t.Fatalf("at %v, the %d versions on %s differ from the %d on %s; its ledger's fault: %v",
-				end, len(other), n.name, len(history), first.name, checkLedger(record, other))
+	// A replica that is moving takes no checksum.
+	eventually(c.t, "every replica's checksum", func(context.Context) error {
+		code, output := runToEnd(c.t, c.nodes[0].kvctlCommand("verify"))
+		if strings.Contains(output, "differ") {
+			c.t.Fatal(output)
 		}
-	}
+		if code != 0 {
+			return errors.New(output)
+		}
+		return nil
+	})
 	return record
 }

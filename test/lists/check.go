@@ -2,8 +2,10 @@ package lists
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 )
@@ -177,4 +179,17 @@ func (h *History) Check(inSync bool) error {
 		err = errors.Join(err, h.CheckFresh())
 	}
 	return err
+}
+
+// Verify is [History.Check], which also saves a history that fails, as JSON.
+func (h *History) Verify(inSync bool) error {
+	fault := h.Check(inSync)
+	if fault == nil {
+		return nil
+	}
+	file, err := os.CreateTemp("", "tidemark-history-*.json")
+	if err != nil {
+		return errors.Join(fault, err)
+	}
+	return errors.Join(fmt.Errorf("%w\nthe history is in %s", fault, file.Name()), json.NewEncoder(file).Encode(h), file.Close())
 }
