@@ -177,7 +177,7 @@ func (s *tidemarkStore) watch(ctx context.Context, start, end string) (<-chan st
 	keys, established := make(chan string, 1), make(chan error, 1)
 	go func() {
 		defer close(keys)
-		for e, err := range s.leader.Watch(ctx, client.Span{Start: start, End: end}, client.Progress(10*time.Second)) {
+		for e, err := range s.leader.Watch(ctx, client.Span{Start: start, End: end}, client.Progress(25*time.Second)) {
 			if e.Type == client.EventPut {
 				keys <- e.Key
 				continue

@@ -150,7 +150,8 @@ func IfUnchangedSince(ts hlc.Timestamp) WriteOption {
 // Initial makes Watch begin with the keys as they are at its start.
 func Initial() Option { return flag(optInitial) }
 
-// Progress makes Watch yield a mark once it is established, and then every d while nothing changes.
+// Progress makes Watch yield a mark once it is established, and then every d, or at least
+// every 25 s, while nothing changes.
 func Progress(d time.Duration) Option {
 	return Option{kind: optProgress, number: uint64(min(max(d.Milliseconds(), 0), math.MaxUint32))}
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,8 +20,10 @@ import (
 const (
 	defaultListen = "127.0.0.1:7420"
 	// The caches lie outside Go's heap, which is then so small that a busy node
-	// would collect all the time. The ballast is never touched, but spaces that out.
-	ballastBytes = 24 << 20
+	// would collect all the time. The ballast is never touched, but spaces that out,
+	// as gcPercent does when thousands of watches make each collection long.
+	ballastBytes = 12 << 20
+	gcPercent    = 200
 )
 
 func startCommand() *cobra.Command {
@@ -50,6 +54,9 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 			n, err := node.New(cfg)
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			return n.Run(cmd.Context())

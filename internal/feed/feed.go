@@ -88,10 +88,10 @@ func (h *Hub) Watched(span *kvpb.Span) bool {
 	return found
 }
 
-// Tell tells the subscriptions to a key of a timestamp.
-func (h *Hub) Tell(key []byte, ts hlc.Timestamp) {
+// Tell tells the subscriptions to a key of a timestamp, and reports whether there are any.
+func (h *Hub) Tell(key []byte, ts hlc.Timestamp) bool {
 	k := string(key)
-	h.tell(k, k, ts)
+	return h.tell(k, k, ts)
 }
 
 // TellAll tells those that touch a span.
@@ -100,13 +100,14 @@ func (h *Hub) TellAll(span *kvpb.Span, ts hlc.Timestamp) {
 	h.tell(start, end, ts)
 }
 
-func (h *Hub) tell(start, end string, ts hlc.Timestamp) {
+func (h *Hub) tell(start, end string, ts hlc.Timestamp) bool {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	sets, _ := h.spans.AllIntersections(start, end)
+	sets, found := h.spans.AllIntersections(start, end)
 	for _, set := range sets {
 		for s := range set {
 			s.Tell(ts)
 		}
 	}
+	return found
 }

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	defaultProgress = 10 * time.Second
+	// A round renews the hold on its history, which lasts for at least 30 s.
+	defaultProgress = 25 * time.Second
 	leastProgress   = 10 * time.Millisecond
 	// A round reads leastRound bytes of events, and up to mostRound for a watch that is
 	// behind and whose consumer takes each round within quickSend.
@@ -69,7 +70,7 @@ func (g *Gateway) Watch(ctx context.Context, req *kvpb.WatchRequest, send func(*
 		return err
 	}
 	w.answered = time.Now()
-	w.progress = max(cmp.Or(time.Duration(req.ProgressMs)*time.Millisecond, defaultProgress), leastProgress)
+	w.progress = min(max(cmp.Or(time.Duration(req.ProgressMs)*time.Millisecond, defaultProgress), leastProgress), defaultProgress)
 	w.idle = time.NewTimer(w.progress/2 + rand.N(w.progress/2)) // watches that begin together drift apart
 	defer w.idle.Stop()
 	for {

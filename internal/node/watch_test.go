@@ -25,7 +25,7 @@ import (
 // follow begins a watch, and returns how to get its next event other than a progress mark.
 func follow(t *testing.T, kv *client.Client, span client.Span, options ...client.Option) (next func() (client.Event, error)) {
 	ctx, cancel := context.WithCancel(deadline(t))
-	pull, stop := iter.Pull2(kv.Watch(ctx, span, append(options, client.Progress(time.Hour))...))
+	pull, stop := iter.Pull2(kv.Watch(ctx, span, append(options, client.Progress(25*time.Second))...))
 	t.Cleanup(func() {
 		cancel()
 		stop()
@@ -208,7 +208,7 @@ func TestAWatchWaitsForACommitThatIsNotResolved(t *testing.T) {
 	}
 }
 
-// With an hour between progress marks, each event depends on the watch being told of it.
+// Progress marks are so rare that the test would time out if it had to wait for them.
 func TestEveryNodesWatchIsToldOfPutsAndExpiries(t *testing.T) {
 	t.Parallel()
 	ctx, c := deadline(t), nodetest.Start(t, 4)

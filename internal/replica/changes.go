@@ -15,9 +15,11 @@ import (
 )
 
 const (
-	// A tail is cut in half at tailBytes. Each write counts as its key and tailOverhead.
+	// A tail is cut in half at tailBytes. Each write counts as its bytes and tailOverhead.
 	tailBytes    = 1 << 20
-	tailOverhead = 64
+	tailOverhead = 96
+	// A value that some watch wants is listed too, up to this size.
+	tailValueBytes = 1 << 10
 	// awaitTime is how long another node's watch waits here in one call.
 	awaitTime = 2 * time.Second
 )
@@ -38,12 +40,12 @@ func (t *tail) add(w state.Write) {
 	if n := len(t.peaks); n > 0 {
 		peak = t.peaks[n-1]
 	}
-	w.Key = bytes.Clone(w.Key)
+	w.Key, w.Value = bytes.Clone(w.Key), bytes.Clone(w.Value)
 	t.writes, t.peaks = append(t.writes, w), append(t.peaks, max(peak, w.Birth))
-	if t.bytes += len(w.Key) + tailOverhead; t.bytes > tailBytes {
+	if t.bytes += len(w.Key) + len(w.Value) + tailOverhead; t.bytes > tailBytes {
 		half := len(t.writes) / 2
 		for _, old := range t.writes[:half] {
-			t.bytes -= len(old.Key) + tailOverhead
+			t.bytes -= len(old.Key) + len(old.Value) + tailOverhead
 		}
 		t.since, t.writes, t.peaks = t.peaks[half-1], t.writes[half:], t.peaks[half:]
 	}
@@ -72,10 +74,14 @@ func (r *Replica) announce(before *peerpb.RangeState, writes []state.Write) {
 	}
 	swept := hlc.Timestamp(r.store.swept.Load())
 	for _, w := range writes {
-		if r.tail.add(w); w.Expires > swept {
-			w.Expires = 0 // its turn will come
+		due := w.Birth
+		if w.Expires <= swept { // or else its turn will come
+			due = max(due, w.Expires)
 		}
-		hub.Tell(w.Key, max(w.Birth, w.Expires))
+		if !hub.Tell(w.Key, due) || len(w.Value) > tailValueBytes {
+			w.Value = nil
+		}
+		r.tail.add(w)
 	}
 }
 

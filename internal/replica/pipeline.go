@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -69,15 +70,42 @@ func (r *Replica) ready() (outgoing []*raftpb.Message, err error) {
 			r.applying++
 			r.store.applies.Offer(task{r, m}, 0)
 		default:
-			if m.GetType() == raftpb.MsgApp { // it carries the commit index too
-				outgoing = slices.DeleteFunc(outgoing, func(o *raftpb.Message) bool {
-					return o.GetType() == raftpb.MsgApp && len(o.Entries) == 0 && o.GetTo() == m.GetTo()
-				})
+			if m.GetType() != raftpb.MsgApp || !r.holdBack(m) {
+				outgoing = append(outgoing, m)
 			}
-			outgoing = append(outgoing, m)
 		}
 	}
 	return outgoing, nil
+}
+
+// newsDelay is how long the news of a commit waits for an entry to travel with.
+const newsDelay = time.Millisecond
+
+// holdBack reports whether it has kept a MsgApp, because that has no entries. Sent at
+// once, those would double a busy range's messages.
+func (r *Replica) holdBack(m *raftpb.Message) bool {
+	r.news = slices.DeleteFunc(r.news, func(held *raftpb.Message) bool { return held.GetTo() == m.GetTo() })
+	switch {
+	case len(m.Entries) > 0:
+		if len(r.news) == 0 {
+			r.newsTimer.Stop()
+		}
+		return false
+	case len(r.news) == 0:
+		r.newsTimer.Reset(newsDelay)
+	}
+	r.news = append(r.news, m)
+	return true
+}
+
+func (r *Replica) sendNews() {
+	r.mu.Lock()
+	news := r.news
+	r.news = nil
+	r.mu.Unlock()
+	for _, m := range news {
+		r.send(m)
+	}
 }
 
 // send must be called without mu.

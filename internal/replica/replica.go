@@ -65,6 +65,9 @@ type Replica struct {
 	tail       tail
 	seeding    bool // it is sending a snapshot without leading
 
+	news      []*raftpb.Message // see holdBack
+	newsTimer *time.Timer
+
 	scheduled bool
 	appending int           // tasks with the log writer
 	applying  int           // tasks with the applier
@@ -75,6 +78,7 @@ type Replica struct {
 func newReplica(s *Store, st *peerpb.RangeState, pauses int) (*Replica, error) {
 	r := &Replica{pauses: pauses, collecting: make(chan struct{}, 1), store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
 	r.group = groupOf(r.rangeID, r.id)
+	r.newsTimer = time.AfterFunc(newsDelay, r.sendNews)
 	r.mu.Lock() // starting schedules it
 	defer r.mu.Unlock()
 	return r, r.start(st)

@@ -33,7 +33,7 @@ func (e *earliest) add(m Marker) {
 }
 
 func (e *earliest) trim() {
-	slices.SortFunc(e.found, func(a, b Marker) int {
+	slices.SortStableFunc(e.found, func(a, b Marker) int {
 		return cmp.Or(cmp.Compare(a.Time, b.Time), bytes.Compare(a.Key, b.Key), cmp.Compare(a.Version, b.Version))
 	})
 	// A transaction that writes a key twice is told of twice.
@@ -62,9 +62,11 @@ func (e *Engine) Changes(st *peerpb.RangeState, span *kvpb.Span, from, to hlc.Ti
 			return m.Time <= first.through
 		})
 	}
-	for _, w := range recent {
+	// The last first, since that is the one to count of a key that a transaction wrote twice.
+	for i := len(recent) - 1; i >= 0; i-- {
+		w := &recent[i]
 		if w.Birth > from && !w.Backfill && span.Holds(w.Key) {
-			first.add(Marker{Time: w.Birth, Version: w.Birth, Key: w.Key, Bytes: w.Bytes})
+			first.add(Marker{Time: w.Birth, Version: w.Birth, Key: w.Key, Bytes: w.Bytes, write: w})
 		}
 	}
 	if recent == nil && hlc.Timestamp(st.LastWrite) > from && err == nil {
@@ -74,6 +76,13 @@ func (e *Engine) Changes(st *peerpb.RangeState, span *kvpb.Span, from, to hlc.Ti
 	}
 	first.trim()
 	page := &peerpb.Page{Timestamp: uint64(first.through)}
+	for ; len(first.found) > 0; first.found = first.found[1:] {
+		w := first.found[0].write
+		if w == nil || w.Value == nil || w.Deleted {
+			break
+		}
+		page.Events = append(page.Events, &kvpb.Event{Key: w.Key, Value: w.Value, Timestamp: uint64(w.Birth), Expires: uint64(w.Expires)})
+	}
 	if err != nil || len(first.found) == 0 {
 		return page, err
 	}

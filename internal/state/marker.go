@@ -24,6 +24,7 @@ type Marker struct {
 	Expiry        bool
 	Key           []byte
 	Bytes         int
+	write         *Write // only for one that stands for a recent write
 }
 
 func (m Marker) engineKey() []byte {
@@ -61,7 +62,9 @@ func markers(r pebble.Reader, first Marker, to hlc.Timestamp, visit func(Marker)
 	return each(r, Bounds{first.engineKey(), Marker{Time: to + 1}.engineKey()}, func(key, value []byte) error {
 		key = mvcc.KeyOf(key)
 		size, _ := binary.Uvarint(value)
-		if !visit(Marker{hlc.Timestamp(binary.BigEndian.Uint64(key)), hlc.Timestamp(binary.BigEndian.Uint64(key[9:])), key[8] == 1, key[17:], int(size)}) {
+		if !visit(Marker{
+			Time: hlc.Timestamp(binary.BigEndian.Uint64(key)), Expiry: key[8] == 1, Version: hlc.Timestamp(binary.BigEndian.Uint64(key[9:])), Key: key[17:], Bytes: int(size),
+		}) {
 			return errEnough
 		}
 		return nil

@@ -11,10 +11,12 @@ import (
 
 // Write tells of a version that an entry has written.
 type Write struct {
-	Key            []byte
-	Birth, Expires hlc.Timestamp
-	Bytes          int
-	Backfill       bool
+	Key               []byte
+	Birth, Expires    hlc.Timestamp
+	Bytes             int
+	Backfill, Deleted bool
+	// Value may be left out, and is then read from the engine.
+	Value []byte
 }
 
 // landing says when a command's versions come into being, and when this range
@@ -50,7 +52,7 @@ func (m *Machine) write(l landing, given *kvpb.Version) error {
 	}
 	m.state.Bytes, m.state.LastWrite = m.state.Bytes+uint64(size), max(m.state.LastWrite, l.at)
 	m.recent.wrote(v.Key, at)
-	m.written = append(m.written, Write{v.Key, at, v.Expires, size, v.Backfill})
+	m.written = append(m.written, Write{v.Key, at, v.Expires, size, v.Backfill, v.Deleted, v.Value})
 	return err
 }
 

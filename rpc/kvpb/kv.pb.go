@@ -1372,7 +1372,7 @@ type WatchRequest struct {
 	Initial bool `protobuf:"varint,3,opt,name=initial,proto3" json:"initial,omitempty"`
 	// With initial and from, to resume: only the keys after this one.
 	AfterKey []byte `protobuf:"bytes,4,opt,name=after_key,json=afterKey,proto3" json:"after_key,omitempty"`
-	// While nothing changes, answer this often: by default every 10 s, and at most every 10 ms.
+	// While nothing changes, answer this often: from every 10 ms to every 25 s, the default.
 	ProgressMs uint32 `protobuf:"varint,5,opt,name=progress_ms,json=progressMs,proto3" json:"progress_ms,omitempty"`
 	// A session token. The default for from is no older.
 	Token         string `protobuf:"bytes,6,opt,name=token,proto3" json:"token,omitempty"`
