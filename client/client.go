@@ -1,6 +1,9 @@
 package client
 
 import (
+	"context"
+	"net"
+
 	"google.golang.org/grpc/credentials"
 
 	"github.com/tidemark-kv/tidemark/rpc"
@@ -15,6 +18,8 @@ type Config struct {
 	OnlyEndpoints bool
 	// Credentials secure the connections. Nil is plain TCP.
 	Credentials credentials.TransportCredentials
+	// Dial opens each connection to a node's HOST:PORT. Nil is the machine's TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // Client is a connection to one cluster. It is safe for concurrent use, and

@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/credentials"
-
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -25,8 +23,8 @@ type node struct {
 	probing atomic.Bool
 }
 
-func dial(address string, creds credentials.TransportCredentials, c *cluster) (*node, error) {
-	conn, err := rpc.Dial(address, rpc.DialOptions{Credentials: creds, Headers: c.headers})
+func dial(address string, cfg Config, c *cluster) (*node, error) {
+	conn, err := rpc.Dial(address, rpc.DialOptions{Credentials: cfg.Credentials, Dial: cfg.Dial, Headers: c.headers})
 	if err != nil {
 		return nil, err
 	}

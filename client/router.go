@@ -44,7 +44,7 @@ func newRouter(cfg Config) (*router, error) {
 		if r.nodes[address] != nil {
 			continue
 		}
-		n, err := dial(address, cfg.Credentials, &r.cluster)
+		n, err := dial(address, cfg, &r.cluster)
 		if err != nil {
 			return nil, errors.Join(err, r.close())
 		}
@@ -131,7 +131,7 @@ func (r *router) learn(hint *kvpb.Route) {
 	if n == nil {
 		address := strings.Clone(hint.Address) // lets go of the reply
 		var err error
-		if n, err = dial(address, r.config.Credentials, &r.cluster); err != nil {
+		if n, err = dial(address, r.config, &r.cluster); err != nil {
 			return // calls go on through the endpoints
 		}
 		r.nodes[address] = n

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/network"
 )
 
 const (
@@ -40,6 +41,8 @@ type Config struct {
 	// live peer is tried every two seconds, which is what heals a long partition.
 	Seeds func() []string
 
+	// Network defaults to [network.System].
+	Network network.Network
 	// Source is the machine's clocks. It defaults to [hlc.System].
 	Source hlc.Source
 	// Stamp gives the hybrid clock for an acknowledgement. If it fails, the
@@ -83,6 +86,7 @@ func (c *Config) setDefaults() {
 	if c.Blocked == nil {
 		c.Blocked = func() bool { return false }
 	}
+	c.Network = cmp.Or(c.Network, network.System())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.period = cmp.Or(c.period, defaultPeriod)
 }

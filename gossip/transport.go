@@ -5,19 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/tidemark-kv/tidemark/network"
 )
 
 var errBlocked = errors.New("gossip traffic is blocked")
 
-// transport is memberlist's TCP and UDP transport with four changes: it never
-// guesses an address to advertise, it can be blocked, shutting it down ends its
-// streams at once, and its packets all arrive at [nominalArrival].
+// transport carries memberlist's streams and packets. Unlike memberlist's own, it
+// runs on any network, it never guesses an address to advertise, it can be blocked,
+// shutting it down ends its streams at once, and its packets all arrive at
+// [nominalArrival].
 type transport struct {
-	sockets    *memberlist.NetTransport
+	network    network.Network
+	listener   net.Listener
+	socket     net.PacketConn
+	readers    sync.WaitGroup
+	log        *slog.Logger
 	advertised *net.TCPAddr
 	blocked    func() bool
 	packets    chan *memberlist.Packet
@@ -30,7 +39,6 @@ type transport struct {
 var _ memberlist.NodeAwareTransport = (*transport)(nil)
 
 func newTransport(cfg *Config) (*transport, error) {
-	// Memberlist takes anything but a literal IP to mean every interface.
 	bind, err := net.ResolveTCPAddr("tcp", cfg.Bind)
 	if err != nil {
 		return nil, fmt.Errorf("address to bind: %w", err)
@@ -43,55 +51,30 @@ func newTransport(cfg *Config) (*transport, error) {
 	if advertised.IP == nil || advertised.IP.IsUnspecified() {
 		return nil, fmt.Errorf("cannot advertise %q: give an address at which peers can reach this node", advertise)
 	}
-	sockets, err := listen(cfg, bind)
+	listener, socket, err := listen(cfg.Network, bind)
 	if err != nil {
 		return nil, err
 	}
-	advertised.Port = cmp.Or(advertised.Port, sockets.GetAutoBindPort())
+	if short := advertised.IP.To4(); short != nil {
+		advertised.IP = short // memberlist compares addresses as bytes
+	}
+	advertised.Port = cmp.Or(advertised.Port, listener.Addr().(*net.TCPAddr).Port)
 
 	t := &transport{
-		sockets:    sockets,
+		network:    cfg.Network,
+		listener:   listener,
+		socket:     socket,
+		log:        cfg.Logger,
 		advertised: advertised,
 		blocked:    cfg.Blocked,
 		packets:    make(chan *memberlist.Packet),
 		streams:    make(chan net.Conn),
 	}
 	t.open, t.close = context.WithCancel(context.Background())
-	go t.admit()
+	buf := make([]byte, maxPacketBytes)
+	t.readers.Go(func() { t.untilClosed(func() error { return t.admitPacket(buf) }) })
+	t.readers.Go(func() { t.untilClosed(t.admitStream) })
 	return t, nil
-}
-
-func listen(cfg *Config, bind *net.TCPAddr) (*memberlist.NetTransport, error) {
-	ip := bind.IP
-	if ip == nil {
-		ip = net.IPv4zero
-	}
-	config := &memberlist.NetTransportConfig{BindAddrs: []string{ip.String()}, BindPort: bind.Port, Logger: cfg.libraryLogger()}
-	sockets, err := memberlist.NewNetTransport(config)
-	// A port that the system picked as free for TCP may be taken for UDP.
-	for retries := 5; err != nil && bind.Port == 0 && retries > 0; retries-- {
-		sockets, err = memberlist.NewNetTransport(config)
-	}
-	return sockets, err
-}
-
-// admit passes incoming traffic on to memberlist, or drops it.
-func (t *transport) admit() {
-	for {
-		select {
-		case <-t.open.Done():
-			return
-		case p := <-t.sockets.PacketCh():
-			p.Timestamp = nominalArrival
-			if !t.blocked() {
-				deliver(t.open, t.packets, p)
-			}
-		case conn := <-t.sockets.StreamCh():
-			if conn = t.own(conn); t.blocked() || !deliver(t.open, t.streams, conn) {
-				_ = conn.Close() // nothing was written, so nothing can be lost
-			}
-		}
-	}
 }
 
 func deliver[T any](ctx context.Context, to chan<- T, v T) bool {
@@ -108,14 +91,18 @@ func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn { return t.streams }
 
 func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
-	return t.sockets.FinalAdvertiseAddr(t.advertised.IP.String(), t.advertised.Port)
+	return t.advertised.IP, t.advertised.Port, nil
 }
 
 func (t *transport) WriteTo(b []byte, addr string) (time.Time, error) {
 	if t.blocked() {
 		return time.Now(), nil // lost, as in a real partition
 	}
-	return t.sockets.WriteTo(b, addr)
+	to, err := net.ResolveUDPAddr("udp", addr)
+	if err == nil {
+		_, err = t.socket.WriteTo(b, to)
+	}
+	return time.Now(), err
 }
 
 func (t *transport) WriteToAddress(b []byte, to memberlist.Address) (time.Time, error) {
@@ -126,8 +113,9 @@ func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, e
 	if t.blocked() {
 		return nil, errBlocked
 	}
-	dialer := net.Dialer{Timeout: timeout}
-	conn, err := dialer.DialContext(t.open, "tcp", addr)
+	ctx, cancel := context.WithTimeout(t.open, timeout)
+	defer cancel()
+	conn, err := t.network.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +126,10 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Durat
 	return t.DialTimeout(to.Addr, timeout)
 }
 
-// Shutdown closes the sockets first: their readers can only finish while admit
-// is still draining them.
 func (t *transport) Shutdown() error {
-	defer t.close()
-	return t.sockets.Shutdown()
+	t.close()
+	defer t.readers.Wait()
+	return errors.Join(t.listener.Close(), t.socket.Close())
 }
 
 // own returns conn, set to close at shutdown.

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/tidemark-kv/tidemark/network"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -37,6 +38,8 @@ type DialOptions struct {
 	Credentials credentials.TransportCredentials
 	// Headers returns the metadata for each call.
 	Headers func() map[string]string
+	// Dial opens each socket. Nil is the machine's TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Wrap may stand between gRPC and each socket.
 	Wrap func(net.Conn) net.Conn
 }
@@ -59,10 +62,13 @@ func Dial(address string, o DialOptions) (*Conn, error) {
 	if o.Credentials == nil {
 		o.Credentials = insecure.NewCredentials()
 	}
+	if o.Dial == nil {
+		o.Dial = network.System().Dial
+	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(o.Credentials),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			conn, err := o.Dial(ctx, address)
 			if err != nil {
 				return nil, err
 			}

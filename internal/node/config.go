@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/network"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -63,9 +64,10 @@ type Config struct {
 	Version      string
 
 	// These default to the machine's.
-	FS     vfs.FS
-	Source hlc.Source
-	Logger *slog.Logger
+	FS      vfs.FS
+	Network network.Network
+	Source  hlc.Source
+	Logger  *slog.Logger
 }
 
 // Names appear in logs and tables, and must not be mistaken for IDs.
@@ -76,7 +78,7 @@ func (c *Config) complete() error {
 	c.FS, c.Source, c.Logger = cmp.Or(c.FS, vfs.Default), cmp.Or(c.Source, hlc.System()), cmp.Or(c.Logger, slog.Default())
 	c.CacheBytes, c.LogBytes = cmp.Or(c.CacheBytes, DefaultCacheBytes), cmp.Or(c.LogBytes, defaultLogBytes)
 	c.RangeBytes, c.SnapshotRate = cmp.Or(c.RangeBytes, DefaultRangeBytes), cmp.Or(c.SnapshotRate, DefaultSnapshotRate)
-	c.ReplaceAfter = cmp.Or(c.ReplaceAfter, DefaultReplaceAfter)
+	c.ReplaceAfter, c.Network = cmp.Or(c.ReplaceAfter, DefaultReplaceAfter), cmp.Or(c.Network, network.System())
 	switch {
 	case c.Dir == "":
 		return kvpb.Invalid("--data is empty")

@@ -110,8 +110,8 @@ func (n *Node) openMember(life context.Context) (_ *member, err error) {
 	stamps := rpc.PeerStamps(m.monitor.Clock())
 	m.gossip, err = gossip.Start(gossip.Config{
 		ClusterID: record.Id, Key: record.GossipKey,
-		Self: gossip.Peer{ID: id, Boot: identity.Boot, Address: local.Self.Address},
-		Bind: n.cfg.GossipListen, Advertise: local.Self.GossipAddress, Seeds: m.gossipSeeds,
+		Self:    gossip.Peer{ID: id, Boot: identity.Boot, Address: local.Self.Address},
+		Network: n.cfg.Network, Bind: n.cfg.GossipListen, Advertise: local.Self.GossipAddress, Seeds: m.gossipSeeds,
 		Source: n.source, Stamp: stamps.Send, Receive: stamps.Receive, Observe: m.monitor.Observe,
 		OnChange: m.peers.Changed, Blocked: n.faults.Isolated, Logger: n.cfg.Logger,
 	})

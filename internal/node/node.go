@@ -77,7 +77,7 @@ func (n *Node) open() (err error) {
 	if self.Address, self.GossipAddress, err = n.cfg.advertised(n.grpcListener.Addr().(*net.TCPAddr)); err != nil {
 		return err
 	}
-	var dial rpc.DialOptions
+	dial := rpc.DialOptions{Dial: n.cfg.Network.Dial}
 	if n.cfg.Certs == "" {
 		n.cfg.Logger.Warn("running without certificates: anyone who can connect is trusted with everything")
 	} else if dial.Credentials, err = n.secure(self.Address); err != nil {
@@ -117,7 +117,7 @@ func (n *Node) secure(advertised string) (_ credentials.TransportCredentials, er
 }
 
 func (n *Node) listen(address string) (net.Listener, error) {
-	l, err := net.Listen("tcp", address)
+	l, err := n.cfg.Network.Listen(address)
 	if err == nil {
 		n.closers = append(n.closers, func() error {
 			_ = l.Close() // its server may have done so
