@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tidemark-kv/tidemark/internal/iolock"
 )
 
 var (
@@ -33,7 +35,7 @@ type Log struct {
 
 	// writeMu is held for the whole of a change, I/O included. Since nothing
 	// else changes groups or segments, its holder reads them without mu.
-	writeMu sync.Mutex
+	writeMu iolock.Mutex
 	failure error
 	records []record // scratch
 	frame   []byte   // scratch

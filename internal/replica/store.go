@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/iolock"
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/mvcc"
@@ -89,7 +90,7 @@ type Store struct {
 
 	throttle   *rate.Limiter
 	sending    chan struct{} // a slot for each snapshot that is being sent
-	installing sync.Mutex    // held to install a snapshot, or to remove a replica
+	installing iolock.Mutex  // held to install a snapshot, or to remove a replica
 	changing   sync.Mutex    // held to replace replicas
 	replicas   atomic.Pointer[replicaSet]
 }
