@@ -24,6 +24,10 @@ import (
 // Cluster is a test's nodes. Node i is named n1, n2 and so on. Its methods are
 // for the test's own goroutine.
 type Cluster struct {
+	// BeforeStart, if set, may change the configuration of one run of node i. The
+	// file system is in place by then, to be wrapped.
+	BeforeStart func(i int, cfg *node.Config)
+
 	t     testing.TB
 	edits []func(i int, cfg *node.Config)
 	nodes []*running
@@ -111,15 +115,20 @@ func (c *Cluster) Restart(i int) {
 		}
 		return nil
 	}))
-	n, err := node.New(r.cfg)
+	cfg := r.cfg
+	if c.BeforeStart != nil {
+		c.BeforeStart(i, &cfg)
+	}
+	n, err := node.New(cfg)
 	if err != nil {
 		c.t.Fatalf("starting %s: %v", r.cfg.Name, err)
 	}
-	r.node, r.address, r.done = n, n.Address(), make(chan error, 1)
+	done := make(chan error, 1)
+	r.node, r.address, r.done = n, n.Address(), done
 	r.cfg.Listen, r.cfg.GossipListen, r.cfg.HTTPListen = n.Address(), "127.0.0.1:0", "127.0.0.1:0"
 	ctx, cancel := context.WithCancel(context.Background())
 	r.cancel = cancel
-	go func() { r.done <- n.Run(ctx) }()
+	go func() { done <- n.Run(ctx) }()
 }
 
 // Stop stops node i as SIGTERM would, if it runs.
@@ -132,6 +141,9 @@ func (c *Cluster) Stop(i int) {
 		}
 	}
 }
+
+// Ended reports whether node i has ended by itself, so that Wait would not wait.
+func (c *Cluster) Ended(i int) bool { return len(c.nodes[i].done) > 0 }
 
 // Wait returns what node i ends with.
 func (c *Cluster) Wait(i int) error {
@@ -156,9 +168,8 @@ func (c *Cluster) Crash(random *rand.Rand, nodes ...int) {
 	// disks stall until the nodes can no longer speak.
 	var thaws []func()
 	for _, i := range nodes {
-		r := c.nodes[i]
 		thaws = append(thaws, c.StallDisk(i))
-		r.disk = r.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: random.IntN(100), RNG: random})
+		c.nodes[i].loseUnsynced(random)
 	}
 	for _, i := range nodes {
 		c.nodes[i].cancel()
@@ -171,6 +182,25 @@ func (c *Cluster) Crash(random *rand.Rand, nodes ...int) {
 		thaws[j]()
 		c.Stop(i)
 	}
+}
+
+// Abandon is Crash for a node that the caller has cut off for good, or that has
+// ended. It does not wait: the old run winds down on the old disk, and the node
+// may restart at once.
+func (c *Cluster) Abandon(random *rand.Rand, i int) {
+	r := c.nodes[i]
+	r.loseUnsynced(random)
+	if done := r.done; r.cancel != nil {
+		r.cancel()
+		r.cancel, r.done = nil, nil
+		c.t.Cleanup(func() { <-done })
+	}
+}
+
+func (r *running) loseUnsynced(random *rand.Rand) {
+	// How much a copy draws depends on the files, which must not shift the caller's later draws.
+	own := rand.New(rand.NewPCG(random.Uint64(), 0))
+	r.disk = r.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: own.IntN(100), RNG: own})
 }
 
 // FillDisk makes node i's writes fail until it restarts.
