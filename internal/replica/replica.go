@@ -79,8 +79,6 @@ func newReplica(s *Store, st *peerpb.RangeState, pauses int) (*Replica, error) {
 	r := &Replica{pauses: pauses, collecting: make(chan struct{}, 1), store: s, rangeID: st.Range.Id, id: s.ownID(st.Range), log: s.Logger.With("range", st.Range.Id)}
 	r.group = groupOf(r.rangeID, r.id)
 	r.newsTimer = time.AfterFunc(newsDelay, r.sendNews)
-	r.mu.Lock() // starting schedules it
-	defer r.mu.Unlock()
 	return r, r.start(st)
 }
 
@@ -88,10 +86,14 @@ func newReplica(s *Store, st *peerpb.RangeState, pauses int) (*Replica, error) {
 func groupOf(rangeID, raftID uint64) uint64 { return rangeID<<32 | raftID>>32 }
 
 // start builds the Raft node from what is on disk: st in the engine, and the log.
+// The replica must be new or paused.
 func (r *Replica) start(st *peerpb.RangeState) (err error) {
+	// This may sync, which under mu would hold up the beat of every range.
 	if err := r.store.log.Align(r.group, st.Index, st.Term); err != nil {
 		return err
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.machine, err = state.NewMachine(r.store.engine, st); err != nil {
 		return err
 	}

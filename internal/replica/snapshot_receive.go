@@ -105,9 +105,7 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 	if err = errors.Join(err, s.engine.Replaced()); err == nil && r == nil {
 		err = s.add(st)
 	} else if err == nil {
-		r.mu.Lock()
 		err = r.start(st)
-		r.mu.Unlock()
 	}
 	if err != nil {
 		s.stop(fmt.Errorf("installing a snapshot of range %d: %w", st.Range.Id, err))
