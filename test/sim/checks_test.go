@@ -10,6 +10,21 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
+// checkDeparture wants a node that was asked to leave to get that done, and stop.
+func checkDeparture(w *world) {
+	if w.leaver < 0 {
+		return
+	}
+	name := w.Config(w.leaver).Name
+	w.must("decommission "+name, func(ctx context.Context) error {
+		if w.down[w.leaver] {
+			return nil
+		}
+		answer, err := w.admin.Decommission(ctx, name) // faults may have defeated the first request
+		return fmt.Errorf("it still runs; the last answer was {%v}, error %v", answer, err)
+	})
+}
+
 // checkProgress wants every node back in service, and every kind of call to succeed again.
 func checkProgress(w *world, tr *traffic) {
 	w.must("get every node serving", func(ctx context.Context) error {

@@ -32,7 +32,7 @@ var faults = []fault{
 }
 
 // disturb edits each direction, between nodes or clients, that choose picks. Healing
-// undoes only what this fault changes, though also where another did the same.
+// also ends an overlapping fault of the same kind in those directions.
 func (s strike) disturb(choose func(from, to netip.Addr) bool, do, undo func(*Link)) (heal func()) {
 	machines := slices.Clone(s.clientIPs)
 	for _, m := range s.Machines {

@@ -20,6 +20,7 @@ var (
 const patience = 2 * time.Minute
 
 func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a seed's heap is small, and short-lived
 	first, count := max(*firstSeed, 1), *seedCount
 	if count == 0 && *firstSeed == 0 {
 		count = 4

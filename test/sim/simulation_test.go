@@ -41,6 +41,7 @@ func simulate(t *testing.T, seed uint64) {
 	defer load.stop()
 	w.runFaults(faultTime)
 	t.Log("every fault has healed")
+	checkDeparture(w)
 	checkProgress(w, load)
 	load.stop()
 	checkFailures(w, load)
