@@ -66,9 +66,10 @@ func (c *Client) Watch(ctx context.Context, span Span, options ...Option) iter.S
 			way := call{router: c.router, target: leader, key: w.req.Span.Start, patience: patience}
 			err = way.run(ctx, func(n *node) (*kvpb.Error, error) {
 				began, err := w.stream(ctx, n)
-				if e := kvpb.AsError(err); began && e != nil && e.Oldest == 0 && ctx.Err() == nil {
+				if began && err != nil && kvpb.AsError(err).Retryable() && ctx.Err() == nil {
 					c.router.failed(n)
-					return nil, rpc.Sleep(ctx, resumePause)
+					_ = rpc.Sleep(ctx, resumePause) // the next call reports the end of ctx
+					return nil, nil
 				}
 				return nil, err
 			})
@@ -108,7 +109,7 @@ func (w *watcher) stream(ctx context.Context, n *node) (began bool, _ error) {
 			}
 		}
 		if through := resp.GetThrough(); through != 0 {
-			w.req.From, w.req.Initial, w.req.AfterKey = through, false, nil
+			w.req.From, w.req.Initial, w.req.AfterKey, w.req.Token = through, false, nil, ""
 			if w.marks && len(resp.Events) == 0 && !w.stopped {
 				w.stopped = !w.yield(Event{Type: EventProgress, Timestamp: hlc.Timestamp(through), Last: true}, nil)
 			}

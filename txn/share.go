@@ -44,7 +44,8 @@ func (c *Coordinator) cut(ctx context.Context, cmd *peerpb.Command, now hlc.Time
 			Value: cmd.Value, IfAbsent: cmd.IfAbsent, IfVersion: cmd.IfVersion, At: cmd.At, TtlMs: cmd.TtlMs, Backfill: cmd.Backfill, RetentionMs: cmd.RetentionMs,
 			Snapshot: cmd.Snapshot, Reads: kvpb.Spans(cmd.Reads).Within(span), Age: cmd.Age,
 		}
-		if p.Stepwise = cmd.Stepwise; p.Stepwise {
+		// The share of an empty span holds a key that is not to be deleted.
+		if p.Stepwise = cmd.Stepwise; p.Stepwise || len(footprint.Writes) == 0 {
 			p.End = cmd.End
 		}
 		if shares = append(shares, &share{prepare: p}); len(bounds.End) == 0 || p.Stepwise {

@@ -26,6 +26,8 @@ func TestDiffRevertAndCollect(t *testing.T) {
 	if preview := sh.json("revert", "c/", "--prefix", "--to", good, "--dry-run"); len(preview) != 3 || preview[0]["type"] != "added" || preview[1]["type"] != "deleted" {
 		t.Errorf("the dry run is %v", preview)
 	}
+	_, hint := sh.exits(0, "revert", "c/", "--to", good)
+	wantParts(t, hint, "add --prefix")
 	sh.fails(4, "revert", "c/", "--prefix", "--to", good, "--if-unchanged-since", good)
 	sh.fails(4, "revert", "c/", "--prefix", "--to", good, "--if-unchanged-since", good, "--dry-run")
 	wantParts(t, sh.fails(2, "revert", "", "--prefix", "--to", good), "--yes")
@@ -45,12 +47,14 @@ func TestDiffRevertAndCollect(t *testing.T) {
 	wantParts(t, sh.fails(2, "put", "k", "v", "--ttl", "0s"), "at least 1ms")
 
 	sh.prints("24h0m0s\n", "retention")
-	sh.prints("168h0m0s\n", "retention", "7d")
+	sh.prints("7d\n", "retention", "7d")
 	wantParts(t, sh.fails(2, "retention", "1h"), "--yes")
 	wantParts(t, sh.fails(2, "gc", "--before", bad), "--yes")
 	sh.ok("gc", "--before", bad, "--yes")
 	wantParts(t, sh.fails(7, "get", "c/a", "--at", good), "collected", bad)
 	sh.fails(7, "revert", "c/a", "--to", good)
+	wantParts(t, sh.ok("revert", "c/", "--prefix", "--to", good, "--if-unchanged-since", bad, "--request-id", "undo"), "reverted 3 keys")
+	wantParts(t, sh.fails(2, "revert", "c/z", "--to", bad, "--request-id", "undo"), "different request")
 	sh.fails(7, "watch", "c/a", "--from", good)
 	_, diagnostics := sh.exits(0, "history", "c/a")
 	wantParts(t, diagnostics, "cut short", bad)

@@ -11,14 +11,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/tidemark-kv/tidemark/client"
 )
-
-// killAfter is how long a command that has lost its lock gets to end by itself. The
-// cluster keeps a lock for the max offset longer than its holder counts on.
-const killAfter = 500 * time.Millisecond
 
 type lockFlags struct {
 	ttl  lifeFlag
@@ -39,15 +34,20 @@ with --fence "$KV_FENCE" is refused once the grant has ended. TOKEN grows with e
   kvctl lock jobs --wait 0 -- sh -c 'kvctl incr jobs/runs --fence "$KV_FENCE"'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
-				return withHint(usage("a lock's name comes first, then --, then the command"), "For example:\n%s", cmd.Example)
+				return lockUsage(cmd, "the command is missing")
 			}
 			return nil
 		},
 		RunE: a.connected(func(ctx context.Context, args []string) error { return a.lock(ctx, f, args[0], args[1:]) }),
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return lockUsage(cmd, err.Error()) })
 	cmd.Flags().Var(&f.ttl, "ttl", "how long the lock outlives a holder that has died; at least 1s")
 	cmd.Flags().DurationVar(&f.wait, "wait", 0, "exit 4 if the lock is not free within this time; by default, wait for ever")
 	return cmd
+}
+
+func lockUsage(cmd *cobra.Command, problem string) error {
+	return withHint(usage("%s", problem), "The lock's name comes first, then --, then the command:\n%s", cmd.Example)
 }
 
 func (a *app) lock(ctx context.Context, f lockFlags, name string, command []string) error {
@@ -60,12 +60,22 @@ func (a *app) lock(ctx context.Context, f lockFlags, name string, command []stri
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
 	waiting, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	notice := time.AfterFunc(time.Second, func() {
+		if a.errTerminal && a.format == textFormat {
+			a.diagnose(nil, fmt.Sprintf("Waiting for the lock %s; 'kvctl locks' shows its holder.", quote(name)))
+		}
+	})
 	lock, err := a.client.Lock(waiting, name, append(options, client.PageTimeout(a.timeout))...)
-	if stop(); err != nil {
+	interrupted := waiting.Err() != nil && ctx.Err() == nil
+	stop()
+	if notice.Stop(); err != nil && interrupted {
+		return killedBy((<-signals).(syscall.Signal))
+	} else if err != nil {
 		return err
 	}
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), "KV_FENCE="+lock.Fence.String()), a.in, a.out, a.err
-	err = a.supervise(lock.Context(), cmd, signals)
+	// The lock counts as lost with that much of its TTL left.
+	err = a.supervise(lock.Context(), cmd, signals, time.Duration(f.ttl)/20)
 	if lost := context.Cause(lock.Context()); lost != nil {
 		return fmt.Errorf("lost the lock %s, and stopped the command: %w", quote(name), lost)
 	}
@@ -77,47 +87,4 @@ func (a *app) lock(ctx context.Context, f lockFlags, name string, command []stri
 		a.report(fmt.Errorf("could not release the lock, which will expire: %w", unlockErr))
 	}
 	return err
-}
-
-// supervise runs a command in a process group of its own, which gets the signals, and
-// is stopped when ctx ends.
-func (a *app) supervise(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	// Only the terminal's foreground group may read from it.
-	if group, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); a.inTerminal && err == nil && group == syscall.Getpgrp() {
-		cmd.SysProcAttr.Foreground = true
-		defer func() {
-			signal.Ignore(syscall.SIGTTOU)
-			_ = unix.IoctlSetPointerInt(0, unix.TIOCSPGRP, group) // the terminal may have gone
-		}()
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	send := func(s syscall.Signal) { _ = syscall.Kill(-cmd.Process.Pid, s) } // the group may have ended
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	for {
-		select {
-		case s := <-signals:
-			send(s.(syscall.Signal))
-		case <-ctx.Done():
-			send(syscall.SIGTERM)
-			defer send(syscall.SIGKILL) // also what outlives the command itself
-			select {
-			case <-ended:
-			case <-time.After(killAfter):
-			}
-			return nil
-		case err := <-ended:
-			exit, ok := errors.AsType[*exec.ExitError](err)
-			if !ok {
-				return err
-			}
-			if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-				return exitStatus(128 + status.Signal())
-			}
-			return exitStatus(exit.ExitCode())
-		}
-	}
 }

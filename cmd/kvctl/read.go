@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 
@@ -102,9 +103,17 @@ func stream[T any](
 		}{info.Collected}, fmt.Sprintf("The history is cut short: what was replaced or deleted by %v has been collected.", info.Collected))
 	}
 	if empty {
+		a.suggestPrefix(span)
 		return served(info)
 	}
 	return nil
+}
+
+// suggestPrefix follows an empty result, if a key that looks like a prefix was taken as one key.
+func (a *app) suggestPrefix(span client.Span) {
+	if span == client.Key(span.Start) && strings.HasSuffix(span.Start, "/") && a.format == textFormat {
+		a.diagnose(nil, fmt.Sprintf("That was for the one key %s. For every key that begins with it, add --prefix.", quote(span.Start)))
+	}
 }
 
 // saveRead makes the session file cover a read.

@@ -37,7 +37,12 @@ func (a *app) retentionCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			text := (time.Duration(settings.RetentionMs) * time.Millisecond).String()
+			const day = 24 * time.Hour
+			d := time.Duration(settings.RetentionMs) * time.Millisecond
+			text := d.String()
+			if d > day && d%day == 0 {
+				text = fmt.Sprintf("%dd", d/day)
+			}
 			return a.print(struct {
 				Retention string `json:"retention"`
 				Ms        uint64 `json:"retention_ms"`

@@ -65,6 +65,9 @@ func (a *app) revert(ctx context.Context, f revertFlags, args []string) error {
 	if err != nil {
 		return err
 	}
+	if result.Value == 0 {
+		a.suggestPrefix(span)
+	}
 	return a.print(struct {
 		writeResultJSON
 		Changed int64 `json:"changed"`

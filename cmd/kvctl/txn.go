@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,9 @@ func (s *script) run(ctx context.Context, _ []string) error {
 	defer s.end(ctx)
 	lines := bufio.NewScanner(withoutBOM(s.in))
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
+	if s.inTerminal && s.format == textFormat {
+		s.diagnose(nil, "Nothing is written until commit. Leave with exit, or Ctrl-D.")
+	}
 	for number := 1; ; number++ {
 		if s.inTerminal {
 			_, _ = fmt.Fprint(s.err, "txn> ") // there is nowhere to report a failure to
@@ -70,6 +74,9 @@ func (s *script) run(ctx context.Context, _ []string) error {
 			} else if err != nil {
 				return usage("line %d: %w", number, err)
 			}
+			break
+		}
+		if word := strings.TrimSpace(lines.Text()); s.inTerminal && (word == "exit" || word == "quit") {
 			break
 		}
 		err := errors.Join(s.runLine(ctx, lines.Text()), s.stdout.Flush())

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/cluster"
 	"github.com/tidemark-kv/tidemark/internal/replica"
@@ -38,23 +40,25 @@ const (
 
 // Gateway is one node's.
 type Gateway struct {
-	router   *routing.Router
-	peers    *cluster.Peers
-	monitor  *hlc.Monitor
-	clock    *hlc.Clock
-	tickets  rpc.Tickets
-	keys     keyrings
-	life     context.Context
-	workers  *rpc.Workers
-	awaiting chan struct{} // see maxAwaiting
-	later    chan struct{} // see maxLater
+	router     *routing.Router
+	peers      *cluster.Peers
+	monitor    *hlc.Monitor
+	clock      *hlc.Clock
+	tickets    rpc.Tickets
+	keys       keyrings
+	life       context.Context
+	workers    *rpc.Workers
+	catchingUp *semaphore.Weighted // see maxCatchingUp
+	awaiting   chan struct{}       // see maxAwaiting
+	later      chan struct{}       // see maxLater
 }
 
 // New returns a gateway, whose background work ends with life.
 func New(life context.Context, router *routing.Router, monitor *hlc.Monitor) *Gateway {
 	return &Gateway{
 		router: router, peers: router.Peers, monitor: monitor, clock: monitor.Clock(),
-		life: life, workers: rpc.NewWorkers(life), awaiting: make(chan struct{}, maxAwaiting), later: make(chan struct{}, maxLater),
+		life: life, workers: rpc.NewWorkers(life), catchingUp: semaphore.NewWeighted(maxCatchingUp),
+		awaiting: make(chan struct{}, maxAwaiting), later: make(chan struct{}, maxLater),
 	}
 }
 

@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -33,10 +36,19 @@ func (c *call) revert(req *kvpb.RevertRequest) (*kvpb.WriteResponse, error) {
 }
 
 func (c *call) revertOnce(req *kvpb.RevertRequest, span *kvpb.Span, t *kvpb.Transaction) (*kvpb.WriteResponse, error) {
-	cmd, size := &peerpb.Command{Kind: peerpb.Command_COMMIT, Key: span.Start, Reads: kvpb.Union(kvpb.Spans{span})}, 0
+	request := fmt.Appendf(nil, "revert %q %q %d %d", span.Start, span.End, req.To, req.IfUnchangedSince)
+	cmd, size := &peerpb.Command{Kind: peerpb.Command_COMMIT, Key: span.Start, Reads: kvpb.Union(kvpb.Spans{span}), Fingerprint: request}, 0
+	// An earlier copy of the request may have succeeded. Only its record can tell.
+	refuse := func(why *kvpb.Error) (*kvpb.WriteResponse, error) {
+		options := cmp.Or(proto.CloneOf(req.Options), new(kvpb.WriteOptions))
+		options.Fence = nil
+		return c.write(&peerpb.Command{Kind: peerpb.Command_REFUSE, Key: span.Start, Age: 1, Fingerprint: request, Outcome: &peerpb.Result{Error: why}}, options)
+	}
 	for scan := (&kvpb.ScanRequest{Span: span, Transaction: t}); ; {
 		page, err := c.pages(scan, func() *peerpb.Read { return &peerpb.Read{Kind: peerpb.Read_DIFF, From: req.To} })
-		if err != nil {
+		if e := kvpb.AsError(err); e.GetOldest() > req.To {
+			return refuse(e)
+		} else if err != nil {
 			return nil, err
 		}
 		for _, v := range page.Versions {
@@ -49,7 +61,7 @@ func (c *call) revertOnce(req *kvpb.RevertRequest, span *kvpb.Span, t *kvpb.Tran
 			}
 		}
 		if kvpb.CheckTransactionSize(len(cmd.Versions), size) != nil {
-			return nil, kvpb.Invalid("a revert is one transaction, so it can change at most %d keys and %d MiB: revert smaller spans", kvpb.MaxRequestKeys, kvpb.MaxRequestBytes>>20)
+			return refuse(kvpb.Invalid("a revert is one transaction, so it can change at most %d keys and %d MiB: revert smaller spans", kvpb.MaxRequestKeys, kvpb.MaxRequestBytes>>20))
 		}
 		if scan.Transaction, scan.Cursor = page.Transaction, page.Cursor; len(scan.Cursor) == 0 {
 			snapshot := page.Transaction.Timestamp

@@ -26,6 +26,8 @@ const (
 	leastRound = 256 << 10
 	mostRound  = 8 << 20
 	quickSend  = time.Second
+	// maxCatchingUp bounds, for all of a node's watches, what their rounds take above the least.
+	maxCatchingUp = 128 << 20
 	// maxAwaiting bounds the calls that wait on other nodes for this one's watches.
 	// Past it, watches look again every pollInterval.
 	maxAwaiting  = 2048
@@ -38,10 +40,13 @@ const (
 // the timing of the rounds that depends on being told of changes.
 type watch struct {
 	*call
-	keys     kvpb.Spans
-	send     func(*kvpb.WatchResponse) error
-	cursor   hlc.Timestamp
-	budget   int
+	keys   kvpb.Spans
+	send   func(*kvpb.WatchResponse) error
+	cursor hlc.Timestamp
+	budget int
+	// stride, unless 0, is about as much time as fills a round. A watch that is far behind
+	// asks for no more, so that later blocks on disk are skipped.
+	stride   hlc.Timestamp
 	answered time.Time
 	// idle fires after progress without an answer.
 	idle     *time.Timer
@@ -82,7 +87,9 @@ func (g *Gateway) Watch(ctx context.Context, req *kvpb.WatchRequest, send func(*
 			}
 		case <-w.idle.C:
 			// Asking for no early beat keeps an idle watch cheap.
-			err = w.round(g.clock.Last(), false)
+			if err = w.round(g.clock.Last(), false); w.stride != 0 {
+				w.sub.Tell(g.clock.Last())
+			}
 		case <-ctx.Done():
 			err = kvpb.Unavailable("%v", ctx.Err())
 		}
@@ -150,14 +157,51 @@ func (w *watch) sendInitial(after []byte) error {
 // round moves the cursor towards to. With urgent, it waits a little for that to be final.
 func (w *watch) round(to hlc.Timestamp, urgent bool) error {
 	w.router.Store.InUse.Hold(w.cursor)
-	pieces, err := w.pieces(w.keys)
-	if err = cmp.Or(w.CheckService(), err); err != nil {
+	if w.stride != 0 && to > w.cursor+w.stride {
+		to = w.cursor + w.stride
+	} else {
+		w.stride = 0
+	}
+	if extra := int64(w.budget - leastRound); w.catchingUp.TryAcquire(extra) {
+		defer w.catchingUp.Release(extra)
+	} else {
+		w.budget = leastRound
+	}
+	all, err := w.gather(to, urgent)
+	if err != nil {
 		return err
 	}
+	from := w.cursor
+	if w.cursor = max(from, hlc.Timestamp(all.Timestamp)); w.cursor == from && urgent { // a range waits for a leader, or for a lock
+		return rpc.Sleep(w.ctx, leastProgress)
+	}
+	began := time.Now()
+	if len(all.Events) > 0 || !urgent || began.Sub(w.answered) >= w.progress {
+		err, w.answered = w.deliver(all.Events), began
+		w.idle.Reset(w.progress)
+	}
+	switch {
+	case !all.Partial && w.stride == 0:
+		w.budget = leastRound
+	case !all.Partial:
+		w.stride *= 2
+	case time.Since(began) < quickSend:
+		w.budget, w.stride = min(2*w.budget, mostRound), 2*(w.cursor-from)
+	default:
+		w.budget, w.stride = leastRound, w.cursor-from
+	}
+	return err
+}
+
+// gather returns the events of all ranges after the cursor, up to the page's timestamp.
+func (w *watch) gather(to hlc.Timestamp, urgent bool) (*peerpb.Page, error) {
+	pieces, err := w.pieces(w.keys)
+	if err = cmp.Or(w.CheckService(), err); err != nil {
+		return nil, err
+	}
 	var mu sync.Mutex
-	var events []*kvpb.Event
-	through, size := to, 0
-	err = w.each(len(pieces), func(c *call, i int) error {
+	all := &peerpb.Page{Timestamp: uint64(to)}
+	return all, w.each(len(pieces), func(c *call, i int) error {
 		for start, more := pieces[i].Start, true; more; {
 			page, err := w.changes(c, &peerpb.Read{
 				Kind: peerpb.Read_CHANGES, Start: start, End: pieces[i].End,
@@ -167,30 +211,13 @@ func (w *watch) round(to hlc.Timestamp, urgent bool) error {
 				return err
 			}
 			mu.Lock()
-			through, events, size = min(through, hlc.Timestamp(page.Timestamp)), append(events, page.Events...), size+page.SizeVT()
-			events = slices.DeleteFunc(events, func(e *kvpb.Event) bool { return hlc.Timestamp(e.Timestamp) > through })
+			all.Timestamp, all.Partial = min(all.Timestamp, page.Timestamp), all.Partial || page.Partial
+			all.Events = slices.DeleteFunc(append(all.Events, page.Events...), func(e *kvpb.Event) bool { return e.Timestamp > all.Timestamp })
 			mu.Unlock()
 			start, more = page.Next.GetKey(), page.Next != nil
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	if through <= w.cursor && urgent { // a range is waiting for a leader, or for a lock
-		return rpc.Sleep(w.ctx, leastProgress)
-	}
-	if w.cursor = max(w.cursor, through); len(events) == 0 && urgent && time.Since(w.answered) < w.progress {
-		return nil
-	}
-	w.answered = time.Now()
-	err = w.deliver(events)
-	if w.idle.Reset(w.progress); through < to && size > 0 && time.Since(w.answered) < quickSend {
-		w.budget = min(2*w.budget, mostRound)
-	} else {
-		w.budget = leastRound
-	}
-	return err
 }
 
 // changes reads from this node's replica or, if that is missing or stuck, the leader's.
@@ -220,7 +247,7 @@ func (w *watch) await(place state.Place, end []byte, after uint64) {
 		var due hlc.Timestamp
 		select {
 		case w.awaiting <- struct{}{}:
-			for due == 0 {
+			for due == 0 && w.ctx.Err() == nil {
 				resp, err := c.send(place, &peerpb.RangeRequest{Read: &peerpb.Read{Kind: peerpb.Read_AWAIT, Start: place.Key, End: end, From: after}})
 				if due = hlc.Timestamp(resp.GetPage().GetTimestamp()); err != nil {
 					break

@@ -118,15 +118,16 @@ func (c *call) holdUntilNear(at hlc.Timestamp) error {
 // name has 16 bytes and every other 32, so a user cannot choose a client's.
 func identify(cmd *peerpb.Command, ticket *kvpb.Ticket, requestID string) error {
 	if requestID == "" {
+		cmd.Fingerprint = nil
 		cmd.Record, cmd.Lane, cmd.Sequence, cmd.Deadline = ticket.Client, ticket.Lane, ticket.Sequence, ticket.Deadline
 		return nil
 	}
 	name := recordName("request %s", requestID)
 	request, err := cmd.MarshalVT()
 	if cmd.Age != 0 {
-		// Run again, a transaction may write other keys and values. So any matches,
-		// and the ID alone says which range keeps the record.
-		request, cmd.Key = nil, name
+		// Run again, a transaction may write other keys and values. So only what its
+		// caller has put in the fingerprint counts, and the ID says which range keeps the record.
+		request, cmd.Key = cmd.Fingerprint, name
 	}
 	fingerprint := sha256.Sum256(request)
 	cmd.Record, cmd.Sequence, cmd.Deadline, cmd.Fingerprint = name, 1, ticket.Deadline, fingerprint[:16]

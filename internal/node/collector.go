@@ -80,9 +80,9 @@ func (c *collector) collect(ctx context.Context) error {
 		if hlc.Timestamp(max(st.LastWrite, st.LastMarker)) <= c.passed[id] || !due(id, before, retention) || r.Leader() != m.peers.ID {
 			continue
 		}
-		_, failure := r.Collect(ctx, before)
+		_, reached, failure := r.Collect(ctx, before)
 		if err = errors.Join(err, failure); failure == nil {
-			c.passed[id] = before
+			c.passed[id] = reached
 		}
 	}
 	if due(0, horizon, retention) {

@@ -134,5 +134,9 @@ func TestAFenceGuardsEveryKindOfWrite(t *testing.T) {
 			t.Errorf("write %d under the grant that is held: %+v, %v", i, r, err)
 		}
 	}
+	must(kv.Put(ctx, "k", nil))
+	if r := must(kv.DeleteSpan(ctx, client.Span{Start: "k", End: "k"}, client.Fenced(held.Fence))); r.Deleted != 0 {
+		t.Error("an empty span had a key")
+	}
 	verify(t, kv)
 }

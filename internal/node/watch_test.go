@@ -301,3 +301,21 @@ func TestAReplicaFromASnapshotKnowsOfExpiriesAndBackfills(t *testing.T) {
 		t.Errorf("the third is %+v", e)
 	}
 }
+
+func TestATimestampWithMoreThanAMessageOfEventsComesWhole(t *testing.T) {
+	t.Parallel()
+	ctx, c := deadline(t), nodetest.Start(t, 1)
+	kv := through(t, c)
+	at := must(kv.Now(ctx)).Add(3 * time.Second)
+	var puts sync.WaitGroup
+	for i := range 12 {
+		puts.Go(func() { must(kv.Put(ctx, fmt.Sprintf("%02d", i), make([]byte, kvpb.MaxValueBytes), client.At(at))) })
+	}
+	puts.Wait()
+	next := follow(t, kv, client.Span{}, client.From(at-1))
+	for i := range 12 {
+		if e := must(next()); e.Key != fmt.Sprintf("%02d", i) || e.Timestamp != at || e.Last != (i == 11) {
+			t.Fatalf("event %d is of %s at %v, last: %v", i, e.Key, e.Timestamp, e.Last)
+		}
+	}
+}

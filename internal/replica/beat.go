@@ -152,6 +152,9 @@ func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp) bool {
 	r.promise.extend(r.store.Source.Boot(), bound)
 	r.deferElection(leaseDuration)
 	r.closed.add(notice{hlc.Timestamp(b.Closed), b.ClosedIndex}, r.state.Load().Index)
+	if hlc.Timestamp(b.Closed).Sub(r.closed.timestamp) > time.Second {
+		r.alertWatches()
+	}
 	r.notify()
 	return true
 }

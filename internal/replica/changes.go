@@ -65,7 +65,7 @@ func (r *Replica) announce(before *peerpb.RangeState, writes []state.Write) {
 	if len(writes) == 0 {
 		return
 	}
-	if mvcc.Space(before.Range.Space) != state.UserSpace || !hub.Watched(before.Range.Span()) {
+	if mvcc.Space(before.Range.Space) != state.UserSpace || !hub.Watched(before.Range.Span()) && (r.awaitedUntil == 0 || r.store.Source.Boot() > r.awaitedUntil) {
 		r.tail = tail{}
 		return
 	}
@@ -82,6 +82,14 @@ func (r *Replica) announce(before *peerpb.RangeState, writes []state.Write) {
 			w.Value = nil
 		}
 		r.tail.add(w)
+	}
+}
+
+// alertWatches has the range's watches look, since this replica may no longer be the
+// one to hear of its changes.
+func (r *Replica) alertWatches() {
+	if d := r.Descriptor(); mvcc.Space(d.Space) == state.UserSpace {
+		r.store.Hub.TellAll(d.Span(), r.store.Clock.Last())
 	}
 }
 
@@ -124,7 +132,7 @@ func (r *Replica) changes(d *peerpb.Descriptor, read *peerpb.Read, to hlc.Timest
 		recent = nil // one seek is quicker
 	}
 	page, err := r.store.engine.Changes(st, span, from, to, int(read.MaxItems), recent)
-	if !d.Span().Covers(read.Span()) {
+	if page.Next == nil && !d.Span().Covers(read.Span()) {
 		page.Next = &peerpb.Cursor{Key: d.End}
 	}
 	return page, err
@@ -133,7 +141,10 @@ func (r *Replica) changes(d *peerpb.Descriptor, read *peerpb.Read, to hlc.Timest
 // awaitChange serves an AWAIT.
 func (r *Replica) awaitChange(ctx context.Context, read *peerpb.Read) (*peerpb.Page, error) {
 	sub, cancel := r.store.Hub.Subscribe(read.Span())
-	defer time.AfterFunc(awaitTime, cancel) // so that the tail goes on until the next call
+	defer cancel()
+	r.mu.Lock()
+	r.awaitedUntil = r.store.Source.Boot() + 2*awaitTime
+	r.mu.Unlock()
 	now := r.store.Clock.Last()
 	page, err := r.evaluate(&peerpb.Read{Kind: peerpb.Read_CHANGES, Start: read.Start, End: read.End, From: read.From, MaxItems: 1}, mvcc.View{Timestamp: now})
 	if err != nil || len(page.Events) > 0 || page.Timestamp < uint64(now) || page.Next != nil {

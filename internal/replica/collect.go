@@ -12,14 +12,15 @@ import (
 )
 
 // Collect has the range remove the versions that no read at or above a timestamp
-// needs, and returns their size. The threshold rises only if there are any. One batch
+// needs, and returns their size, and the timestamp, which a lock may have lowered. The
+// threshold rises only if there are any. One batch
 // is under way at a time, which leaves the range to its writers in between.
-func (r *Replica) Collect(ctx context.Context, before hlc.Timestamp) (freed uint64, _ error) {
+func (r *Replica) Collect(ctx context.Context, before hlc.Timestamp) (freed uint64, _ hlc.Timestamp, _ error) {
 	select {
 	case r.collecting <- struct{}{}:
 		defer func() { <-r.collecting }()
 	case <-ctx.Done():
-		return 0, kvpb.Unavailable("range %d is still being collected", r.rangeID)
+		return 0, 0, kvpb.Unavailable("range %d is still being collected", r.rangeID)
 	}
 	// No command is sent twice, since that would count its bytes twice.
 	write := func(cmd *peerpb.Command) error {
@@ -31,7 +32,7 @@ func (r *Replica) Collect(ctx context.Context, before hlc.Timestamp) (freed uint
 	}
 	for key, more, raised := r.Descriptor().Start, true, false; more; {
 		if !r.Leased() {
-			return freed, kvpb.Unavailable("node %d does not lead range %d", r.store.Node, r.rangeID)
+			return freed, 0, kvpb.Unavailable("node %d does not lead range %d", r.store.Node, r.rangeID)
 		}
 		began := r.store.Source.Boot()
 		cmd, resume, err := r.store.engine.Garbage(r.state.Load(), key, before)
@@ -46,11 +47,11 @@ func (r *Replica) Collect(ctx context.Context, before hlc.Timestamp) (freed uint
 			freed, err = freed+cmd.NewBytes, write(cmd)
 		}
 		if err != nil {
-			return freed, err
+			return freed, 0, err
 		}
 		key, more = resume, resume != nil
 	}
-	return freed, nil
+	return freed, before, nil
 }
 
 // PruneMarkers deletes the markers up to a time that no watch can need.

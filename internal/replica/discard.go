@@ -28,7 +28,7 @@ func (s *Store) Discard(ctx context.Context, surveyed *peerpb.RangeInfo) error {
 	r.mu.Unlock()
 	r.tenancy.Add(1) // odd for good
 	s.list(r, false)
-	s.Hub.TellAll(r.Descriptor().Span(), s.Clock.Last()) // they must look elsewhere
+	r.alertWatches()
 	if err := s.erase(r.Descriptor()); err != nil {
 		s.stop(fmt.Errorf("deleting range %d: %w", r.rangeID, err))
 		return err

@@ -45,10 +45,13 @@ func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peer
 	if !wait && !Quick(read) {
 		return nil, ErrWouldWait
 	}
-	switch read.Kind {
-	case peerpb.Read_CHANGES:
+	// These need no lease, but a replica that is cut off would leave its watch waiting.
+	switch watching := read.Kind == peerpb.Read_CHANGES || read.Kind == peerpb.Read_AWAIT; {
+	case watching && r.Leader() != r.store.Node:
+		return nil, kvpb.Unavailable("node %d does not lead range %d", r.store.Node, r.rangeID)
+	case read.Kind == peerpb.Read_CHANGES:
 		return r.Changes(ctx, read)
-	case peerpb.Read_AWAIT:
+	case watching:
 		return r.awaitChange(ctx, read)
 	}
 	if read.ReserveMs != 0 {
@@ -184,7 +187,7 @@ func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page
 	needs := view.Timestamp
 	switch read.Kind {
 	case peerpb.Read_DIFF, peerpb.Read_UNCHANGED, peerpb.Read_CHANGES:
-		needs = hlc.Timestamp(read.From)
+		needs = min(needs, hlc.Timestamp(read.From))
 	case peerpb.Read_OBSERVE, peerpb.Read_RELEASE:
 		return page, err
 	}

@@ -59,11 +59,12 @@ type Replica struct {
 	electAt    time.Duration // on the boot clock
 	leaderless int           // terms since a leader was known
 	// Until youngUntil, the other nodes may not have applied the split that made the range.
-	youngUntil time.Duration
-	heir       bool // this node led its parent then
-	checksum   *checksum
-	tail       tail
-	seeding    bool // it is sending a snapshot without leading
+	youngUntil   time.Duration
+	heir         bool // this node led its parent then
+	checksum     *checksum
+	awaitedUntil time.Duration // the tail goes on between another node's calls
+	tail         tail
+	seeding      bool // it is sending a snapshot without leading
 
 	news      []*raftpb.Message // see holdBack
 	newsTimer *time.Timer
@@ -190,6 +191,7 @@ func (r *Replica) observe() {
 	if r.leader.Swap(status.Lead) != status.Lead {
 		r.rouse()
 		r.notify()
+		r.alertWatches()
 	}
 	if leads && r.tenure == nil {
 		r.beginTenure()

@@ -38,7 +38,7 @@ func (s *Store) Serve(ctx context.Context, req *peerpb.RangeRequest, wait bool) 
 	case req.Transfer != nil:
 		err = r.Transfer(ctx, req.Transfer)
 	case req.Collect != 0:
-		resp.Collected, err = r.Collect(ctx, hlc.Timestamp(req.Collect))
+		resp.Collected, _, err = r.Collect(ctx, hlc.Timestamp(req.Collect))
 	case req.Move != nil:
 		err = r.Intend(req.Move)
 	default:

@@ -25,6 +25,7 @@ func (r *Replica) bear(st *peerpb.RangeState) error {
 	if id == 0 || s.lived(st.Range.Id, id) {
 		r.tenancy.Add(1)
 		defer r.tenancy.Add(1)
+		defer s.Hub.TellAll(st.Range.Span(), s.Clock.Last())
 		err := s.erase(st.Range) // while the parent's bounds still keep snapshots out
 		r.mu.Lock()
 		defer r.mu.Unlock()

@@ -11,24 +11,30 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
+const maxEventBytes = 8 << 20
+
 // earliest keeps the earliest of the possible events that it is given, by whole
 // timestamps, within a budget.
 type earliest struct {
 	// through is the timestamp up to which nothing has been left out.
-	through       hlc.Timestamp
+	through hlc.Timestamp
+	// end, unless nil, is the key from which on all is left out, since one timestamp
+	// alone had more than a message can take.
+	end           []byte
+	trimAt        int
 	budget, bytes int
 	found         []Marker
 }
 
 func (e *earliest) add(m Marker) {
-	if m.Time > e.through {
+	if m.Time > e.through || !kvpb.Holds(nil, e.end, m.Key) {
 		return
 	}
 	m.Key, m.Bytes = bytes.Clone(m.Key), m.Bytes+versionOverhead
 	e.found = append(e.found, m)
-	if e.bytes += m.Bytes; e.bytes > 2*e.budget {
+	if e.bytes += m.Bytes; e.bytes > max(e.trimAt, 2*e.budget) {
 		e.trim()
-		e.bytes = min(e.bytes, e.budget) // one timestamp may take more
+		e.trimAt = 2 * e.bytes // one timestamp may be over the budget
 	}
 }
 
@@ -42,9 +48,14 @@ func (e *earliest) trim() {
 	for _, m := range e.found {
 		if e.bytes += m.Bytes; e.bytes > e.budget && m.Time > e.found[0].Time {
 			e.through = m.Time - 1
-			e.found = slices.DeleteFunc(e.found, func(m Marker) bool { return m.Time > e.through })
-			return
+		} else if e.bytes > max(e.budget, maxEventBytes) && !bytes.Equal(m.Key, e.found[0].Key) {
+			e.through, e.end = m.Time, m.Key
+		} else {
+			continue
 		}
+		e.bytes -= m.Bytes
+		e.found = slices.DeleteFunc(e.found, func(m Marker) bool { return m.Time > e.through || !kvpb.Holds(nil, e.end, m.Key) })
+		return
 	}
 }
 
@@ -75,7 +86,10 @@ func (e *Engine) Changes(st *peerpb.RangeState, span *kvpb.Span, from, to hlc.Ti
 		})
 	}
 	first.trim()
-	page := &peerpb.Page{Timestamp: uint64(first.through)}
+	page := &peerpb.Page{Timestamp: uint64(first.through), Partial: first.through < to}
+	if first.end != nil {
+		page.Next = &peerpb.Cursor{Key: first.end}
+	}
 	for ; len(first.found) > 0; first.found = first.found[1:] {
 		w := first.found[0].write
 		if w == nil || w.Value == nil || w.Deleted {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/tidemark-kv/tidemark/txn"
 
@@ -117,5 +118,27 @@ func TestWhatExpiresAfterItWasReadFailsTheCommit(t *testing.T) {
 	late := apply(m, &peerpb.Command{Kind: peerpb.Command_COMMIT, Stamp: at(10), Snapshot: at(2), Reads: reads, Sequence: 2, Deadline: at(99)})[0]
 	if late.Error.GetCode() != kvpb.Error_CONFLICT {
 		t.Errorf("in one range it got %v", late)
+	}
+}
+
+func TestAFenceThatIsStuckBlocksNoRenewalAndNothingAfterItsLease(t *testing.T) {
+	m, n := newMachine(t), uint64(0)
+	run := func(after time.Duration, cmd *peerpb.Command) *peerpb.Result {
+		n++
+		cmd.Key, cmd.Stamp, cmd.Sequence, cmd.Deadline, cmd.TtlMs = []byte("l"), uint64(epoch.Add(after)), n, uint64(hlc.Max), 10
+		return apply(m, cmd)[0]
+	}
+	lock := func(id string, token uint64) *peerpb.Command {
+		return &peerpb.Command{Kind: peerpb.Command_LOCK, Claimant: &peerpb.Claimant{Id: []byte(id)}, Token: token}
+	}
+	const ms = time.Millisecond
+	run(0, lock("a", 0))
+	run(1*ms, &peerpb.Command{
+		Kind: peerpb.Command_COMMIT, System: true, Fence: &kvpb.Fence{Token: 1},
+		Attempt: &peerpb.Attempt{Id: []byte("fence"), Deadline: uint64(hlc.Max), Share: &peerpb.Share{Span: kvpb.Point([]byte("l"))}},
+	})
+	renewal, release, next := run(2*ms, lock("a", 1)), run(3*ms, &peerpb.Command{Kind: peerpb.Command_UNLOCK}), run(20*ms, lock("b", 0))
+	if renewal.Value != 1 || release.BlockedBy == nil || next.Value != 2 {
+		t.Errorf("the renewal got %v, a release %v, and the next %v", renewal, release, next)
 	}
 }

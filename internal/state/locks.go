@@ -108,6 +108,10 @@ func (ls *Locks) blocking(cmd *peerpb.Command) (oldest *Lock) {
 	for _, l := range all {
 		p := l.prepare
 		twin := len(p.Record) > 0 && p.Lane == cmd.Lane && p.Sequence == cmd.Sequence && bytes.Equal(p.Record, cmd.Record)
+		// A fence must not cost its own holder the lock, nor outlast the lease that it saw.
+		if p.Fence != nil && (cmd.Kind == peerpb.Command_LOCK && cmd.Token != 0 || cmd.Stamp >= l.result.ValidUntil) {
+			continue
+		}
 		if !l.ended && (twin || l.footprint.Conflicts(footprint)) && (oldest == nil || compareAge(p, oldest.prepare) < 0) {
 			oldest = l
 		}

@@ -84,7 +84,11 @@ func (m *Machine) changeLock(cmd *peerpb.Command) (answer int64, _ error) {
 		if i < 0 {
 			i, record.Queue = len(record.Queue), append(record.Queue, cmd.Claimant)
 		}
-		record.Queue[i].Expires = uint64(hlc.Timestamp(cmd.Stamp).Add(time.Duration(cmd.TtlMs) * time.Millisecond))
+		expires := uint64(hlc.Timestamp(cmd.Stamp).Add(time.Duration(cmd.TtlMs) * time.Millisecond))
+		if cmd.Token != 0 { // a prepared fence may count on the old one
+			expires = max(expires, record.Queue[i].Expires)
+		}
+		record.Queue[i].Expires = expires
 		if i == 0 && record.Granted == 0 {
 			record.Token, record.Granted = record.Token+1, cmd.Stamp
 		}

@@ -111,7 +111,7 @@ func (v *Version) Validate(backfill bool) error {
 
 // Validate is as for a [Request].
 func (r *WatchRequest) Validate() error {
-	return cmp.Or(r.Span.check(), refuse(len(r.AfterKey) > 0 && (!r.Initial || r.From == 0 || !r.Span.Holds(r.AfterKey)),
+	return cmp.Or(r.Span.check(), tooLarge("key", len(r.AfterKey), MaxKeyBytes), refuse(len(r.AfterKey) > 0 && (!r.Initial || r.From == 0 || !r.Span.Holds(r.AfterKey)),
 		"after_key must be in the span, and needs initial and from")).Err()
 }
 

@@ -1134,7 +1134,7 @@ type Page struct {
 	Value   []byte `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
 	// The leader's clock, as the read counted it.
 	Observed uint64 `protobuf:"fixed64,8,opt,name=observed,proto3" json:"observed,omitempty"`
-	// The span goes on in another range.
+	// The span goes on in another range. CHANGES: the page is full.
 	Partial bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
 	// GET: that of the value.
 	Expires uint64 `protobuf:"fixed64,10,opt,name=expires,proto3" json:"expires,omitempty"`

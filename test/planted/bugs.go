@@ -93,7 +93,7 @@ var bugs = []bug{
 	},
 	{
 		"a mark that overtakes events", "internal/gateway/watch.go",
-		"min(through, hlc.Timestamp(page.Timestamp))", "to",
+		"min(all.Timestamp, page.Timestamp)", "all.Timestamp",
 		"./internal/node", "TestAStalledWatch",
 	},
 	{

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidemark-kv/tidemark/test/lists"
+
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -121,4 +123,15 @@ func verifyRange(w *world, which *kvpb.VerifyRequest) (end []byte) {
 		}
 	}
 	return r.Span.GetEnd()
+}
+
+func checkLists(w *world, tr *traffic) {
+	var history *lists.History
+	w.must("read the lists, and have the watches catch up", func(ctx context.Context) (err error) {
+		history, err = tr.lists.Finish(ctx, w.admin)
+		return err
+	})
+	if err := history.Verify(true); err != nil || tr.appends.Load() == 0 {
+		w.t.Errorf("of %d list transactions: %v", tr.appends.Load(), err)
+	}
 }

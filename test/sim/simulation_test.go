@@ -47,8 +47,9 @@ func simulate(t *testing.T, seed uint64) {
 	checkFailures(w, load)
 	checkCounters(w, load)
 	checkBank(w, load)
+	checkLists(w, load)
 	checkReplicas(w)
-	t.Logf("acknowledged: %d increments, %d transfers, %d audits", load.increments.Load(), load.transfers.Load(), load.audits.Load())
+	t.Logf("acknowledged: %d increments, %d transfers, %d audits, %d list transactions", load.increments.Load(), load.transfers.Load(), load.audits.Load(), load.appends.Load())
 }
 
 func newWorld(t *testing.T, seed uint64) *world {

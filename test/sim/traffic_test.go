@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/test/lists"
 )
 
 const (
@@ -26,13 +27,14 @@ func account(i int) string { return fmt.Sprintf("bank/%02d", i) }
 func counter(i int) string { return fmt.Sprintf("count/%d", i) }
 
 func anyKey(random *rand.Rand) string {
-	return pick(random, account(random.IntN(accounts)), counter(random.IntN(counters)))
+	return pick(random, account(random.IntN(accounts)), counter(random.IntN(counters)), lists.Key(random.IntN(lists.Lanes)))
 }
 
 // traffic calls the cluster, and notes what it is told. It judges nothing.
 type traffic struct {
-	stop                          func()
-	increments, transfers, audits atomic.Int64 // the successes
+	stop                                   func()
+	increments, transfers, audits, appends atomic.Int64 // the successes
+	lists                                  *lists.Traffic
 
 	mu         sync.Mutex // guards the rest until stop
 	counted    [counters][]increment
@@ -54,16 +56,21 @@ func startTraffic(w *world) *traffic {
 	w.must("open the bank", func(ctx context.Context) error {
 		// So that transfers cross ranges from the start.
 		_, splitErr := w.admin.Split(ctx, account(accounts/2))
+		_, listErr := w.admin.Split(ctx, lists.Key(lists.Lanes/2))
 		_, err := w.admin.Import(ctx, opening)
-		return errors.Join(splitErr, err)
+		return errors.Join(splitErr, listErr, err)
 	})
 
 	// Stopping lets the calls under way finish, so that few outcomes are unknown.
 	running, cancel := context.WithCancel(context.Background())
 	var workers sync.WaitGroup
-	tr := &traffic{stop: func() { cancel(); workers.Wait() }}
+	tr := &traffic{stop: func() { cancel(); workers.Wait() }, lists: lists.NewTraffic()}
+	var watches sync.WaitGroup // they go on until the checks are over
+	w.t.Cleanup(watches.Wait)
 	for _, kv := range w.clients {
-		for _, call := range []func(context.Context, *client.Client, *rand.Rand) error{tr.increment, tr.transfer, tr.audit} {
+		watch := tr.lists.Watch(kv)
+		watches.Go(func() { tr.noteFailure(watch(w.t.Context())) })
+		for _, call := range []func(context.Context, *client.Client, *rand.Rand) error{tr.increment, tr.transfer, tr.audit, tr.append} {
 			random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
 			workers.Go(func() {
 				for rpc.Sleep(running, between(random, time.Millisecond, thinkTime)) == nil {
@@ -130,4 +137,12 @@ func (tr *traffic) audit(ctx context.Context, kv *client.Client, _ *rand.Rand) e
 	defer tr.mu.Unlock()
 	tr.statements = append(tr.statements, items)
 	return nil
+}
+
+func (tr *traffic) append(ctx context.Context, kv *client.Client, random *rand.Rand) error {
+	committed, err := tr.lists.Transact(ctx, kv, random)
+	if committed {
+		tr.appends.Add(1)
+	}
+	return err
 }
