@@ -77,7 +77,7 @@ func (c *Client) Get(ctx context.Context, key string, options ...ReadOption) (It
 	return item, nil
 }
 
-// Now returns a timestamp above every write that the reachable nodes know of.
+// Now returns a timestamp above every write that the reachable nodes know of, and below their next.
 func (c *Client) Now(ctx context.Context) (now hlc.Timestamp, err error) {
 	way := call{router: c.router}
 	err = way.run(ctx, func(n *node) (_ *kvpb.Error, err error) {

@@ -162,10 +162,12 @@ func (g *Gateway) now() (hlc.Timestamp, error) {
 }
 
 // clusterNow hears from the other nodes first, so that the answer is above a
-// write that was just acknowledged through a faster clock.
+// write that was just acknowledged through a faster clock. It then tells them, so
+// that a watch from the answer has the next write through a slower one.
 func (c *call) clusterNow() (*kvpb.NowResponse, error) {
 	c.peers.CallAll(c.ctx, &peerpb.RangeRequest{})
 	now, err := c.now()
+	c.peers.CallAll(c.ctx, &peerpb.RangeRequest{})
 	return &kvpb.NowResponse{Timestamp: uint64(now)}, err
 }
 

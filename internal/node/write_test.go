@@ -195,6 +195,20 @@ func TestAStrictWriteIsBelowEveryClockWhenItReturns(t *testing.T) {
 	}
 }
 
+func TestNowLiesBetweenTheLastWriteAndTheNext(t *testing.T) {
+	t.Parallel()
+	c := nodetest.Start(t, 3, func(i int, cfg *node.Config) { cfg.ClockSkew = time.Duration(i) * 150 * time.Millisecond })
+	lead(t, c, 0)
+	slow, fast := through(t, c, 0), through(t, c, 2)
+	for range 100 {
+		before := must(slow.Put(deadline(t), "k", nil)).Timestamp
+		now := must(fast.Now(deadline(t)))
+		if after := must(slow.Put(deadline(t), "k", nil)).Timestamp; now <= before || now >= after {
+			t.Fatalf("now was %v, between writes at %v and %v", now, before, after)
+		}
+	}
+}
+
 func TestWithoutAMajorityAWriteIsRefusedAsNotDone(t *testing.T) {
 	t.Parallel()
 	ctx := deadline(t)

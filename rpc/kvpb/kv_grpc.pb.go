@@ -86,7 +86,7 @@ type KVClient interface {
 	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Lists one page of the locks that are held.
 	Locks(ctx context.Context, in *LocksRequest, opts ...grpc.CallOption) (*LocksResponse, error)
-	// Returns a timestamp above every write that the reachable nodes know of.
+	// Returns a timestamp above every write that the reachable nodes know of, and below their next.
 	Now(ctx context.Context, in *NowRequest, opts ...grpc.CallOption) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
 	// body is a Request on the way in, and a Response on the way out. Closing
@@ -323,7 +323,7 @@ type KVServer interface {
 	Unlock(context.Context, *UnlockRequest) (*WriteResponse, error)
 	// Lists one page of the locks that are held.
 	Locks(context.Context, *LocksRequest) (*LocksResponse, error)
-	// Returns a timestamp above every write that the reachable nodes know of.
+	// Returns a timestamp above every write that the reachable nodes know of, and below their next.
 	Now(context.Context, *NowRequest) (*NowResponse, error)
 	// Carries the calls above in batches, which is several times faster. Each
 	// body is a Request on the way in, and a Response on the way out. Closing
