@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 )
@@ -100,4 +101,25 @@ func TestImportNamesTheLineThatANodeRefuses(t *testing.T) {
 	wantParts(t, sh.withInput(input).fails(7, "import", "-", "--backfill"), "line 3: ", "Lines 1-2 were written. Nothing from line 3 on")
 	sh.prints("a\nb\n", "get", "", "--prefix", "--keys-only")
 	wantParts(t, sh.withInput(`{"key": "k", "value": "v"}`).fails(2, "import", "-", "--backfill"), `"ts" is missing`)
+}
+
+func FuzzAnImportYieldsOnlyValidVersions(f *testing.F) {
+	f.Add(`{"key": "k", "value_base64": "/w==", "ts": "2027-01-02T15:04:05.123Z/7", "expires": "@1900000000"}`)
+	f.Add(`{"header": {}, "kvs": [{"key": "aw==", "lease": 1}], "more": false}`)
+	f.Fuzz(func(t *testing.T, input string) {
+		for _, add := range []func(*batch) error{newBatchReader(strings.NewReader(input), false).readLine, newEtcdReader(strings.NewReader(input), 0).readKey} {
+			var b batch
+			for b.end == nil {
+				b.end = add(&b)
+			}
+			if _, exit := classify(b.end); b.end != io.EOF && exit != 2 {
+				t.Fatalf("it ended with %v", b.end)
+			}
+			for _, v := range b.versions {
+				if err := validate(v, false); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	})
 }

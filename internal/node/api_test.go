@@ -2,8 +2,12 @@ package node_test
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/tidemark-kv/tidemark/internal/gateway"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -94,3 +98,34 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 }
 
 func second[T any](_ T, err error) error { return err }
+
+// Whatever a client sends, the node lives on, and blames no fault of its own.
+func FuzzRequest(f *testing.F) {
+	span, key := &kvpb.Span{Start: []byte("a"), End: []byte("z")}, []byte("k")
+	t := &kvpb.Transaction{Timestamp: 1 << 40, Limit: 1 << 41, Reads: []*kvpb.Span{span}, Observations: []*kvpb.Observation{{Node: 1, Clock: 1}}}
+	options := &kvpb.WriteOptions{RequestId: "id", Fence: &kvpb.Fence{Lock: "l", Token: 1}}
+	for _, req := range []*kvpb.Request{
+		{Scan: &kvpb.ScanRequest{Span: span, Transaction: t, Reverse: true, Limit: 1}},
+		{GetMany: &kvpb.GetManyRequest{Keys: [][]byte{key}, Transaction: &kvpb.Transaction{Reserve: t.Reads}}},
+		{Commit: &kvpb.CommitRequest{Transaction: t, Conditions: []*kvpb.Condition{{Key: key, Absent: true}}, Writes: []*kvpb.Version{{Key: key}}, Options: options}},
+		{Delete: &kvpb.DeleteRequest{Span: span, Options: options}},
+		{Diff: &kvpb.HistoryRequest{Span: span, From: 1}},
+		{Revert: &kvpb.RevertRequest{Span: span, To: 1}},
+		{Lock: &kvpb.LockRequest{Name: "l", Id: make([]byte, 16), TtlMs: 1000}},
+	} {
+		f.Add(must(req.MarshalVT()))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		req := new(kvpb.Request)
+		if req.UnmarshalVT(data) != nil {
+			return
+		}
+		gw := nodetest.Start(t, 1).Node(0).Gateway()
+		must(gw.Split(deadline(t), []byte("m")))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if e := gw.Do(ctx, req, gateway.Patient).Error; e != nil && e.Code == kvpb.Error_INTERNAL {
+			t.Fatalf("%v: %v", req, e)
+		}
+	})
+}

@@ -73,6 +73,9 @@ func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, erro
 	if entry.Format > EntryFormat {
 		return nil, fmt.Errorf("log entry %d has format %d, and this version knows only up to %d: upgrade this node", index, entry.Format, EntryFormat)
 	}
+	if slices.ContainsFunc(entry.Commands, func(cmd *peerpb.Command) bool { return !cmd.WellFormed() }) {
+		return nil, fmt.Errorf("log entry %d is malformed: a command lacks a part", index)
+	}
 	m.begin(index, term)
 	results := make([]*peerpb.Result, len(entry.Commands))
 	for i, cmd := range entry.Commands {

@@ -306,3 +306,21 @@ func TestARefusalWaitsForAnotherCopyOfItsRequest(t *testing.T) {
 		t.Errorf("while the first copy may yet commit, it got %v", got)
 	}
 }
+
+func FuzzAnEntryAppliesOrIsRefused(f *testing.F) {
+	share := &peerpb.Attempt{Id: []byte("id"), Deadline: uint64(hlc.Max), Share: &peerpb.Share{Span: new(kvpb.Span)}}
+	f.Add(must(Encode([]*peerpb.Command{
+		increment(0, "c", 1, time.Hour),
+		{Kind: peerpb.Command_COMMIT, Stamp: uint64(epoch) + 1, Attempt: share, Reads: []*kvpb.Span{{}}, Versions: []*kvpb.Version{{Key: []byte("k"), TtlMs: 1}}},
+		{Kind: peerpb.Command_RESOLVE, Stamp: uint64(epoch) + 2, Attempt: share, Outcome: &peerpb.Result{Standing: peerpb.Result_COMMITTED, Stamp: uint64(epoch) + 1}},
+		{Kind: peerpb.Command_LOCK, Stamp: uint64(epoch) + 3, Key: []byte("l"), Claimant: new(peerpb.Claimant), Sequence: 2, Deadline: uint64(hlc.Max)},
+	})))
+	f.Fuzz(func(t *testing.T, entry []byte) {
+		m := newMachine(t)
+		if _, err := m.Apply(1, 1, entry); err != nil && m.reader != nil {
+			must(0, m.reader.Close()) // a node would stop here
+		} else if err == nil && must(Load(m.engine.DB, false))[1].GetIndex() != 1 {
+			t.Fatal("its state was not stored")
+		}
+	})
+}

@@ -69,3 +69,14 @@ func (c *Command) Within(s *kvpb.Span) bool {
 	}
 	return s.Holds(c.Key) && (len(c.Reads) == 0 || s.Covers(kvpb.Spans(c.Reads).Hull()))
 }
+
+// WellFormed reports whether the command has the parts that its kind needs.
+func (c *Command) WellFormed() bool {
+	switch c.Kind {
+	case Command_INQUIRE, Command_RESOLVE:
+		return c.Attempt != nil && (c.Kind == Command_INQUIRE || c.Outcome != nil)
+	case Command_REFUSE:
+		return c.Outcome.GetError() != nil && c.Lane < kvpb.Lanes
+	}
+	return c.Lane < kvpb.Lanes && (c.Fence == nil || c.Fence.Token != 0) && (!c.Prepares() || c.Attempt.Share != nil)
+}

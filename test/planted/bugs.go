@@ -136,4 +136,14 @@ var bugs = []bug{
 		"if cmd.Fence != nil {", "if false {",
 		"./internal/node", "TestAFenceGuards",
 	},
+	{
+		"acknowledging before the sync", "internal/raftlog/segment.go",
+		"s.file.SyncData(); err != nil", "error(nil); err != nil",
+		"./internal/node", "TestPowerCuts",
+	},
+	{
+		"no high-water mark", "hlc/monitor.go",
+		"clock.last.Store(uint64(mark))", "_ = mark",
+		"./hlc", "Mark|Causal",
+	},
 }
