@@ -193,7 +193,7 @@ func (c *Cluster) Abandon(random *rand.Rand, i int) {
 	if done := r.done; r.cancel != nil {
 		r.cancel()
 		r.cancel, r.done = nil, nil
-		c.t.Cleanup(func() { _ = <-done }) // however it ends, it is a crash
+		c.t.Cleanup(func() { <-done }) //nolint:errcheck // however it ends, it is a crash
 	}
 }
 
