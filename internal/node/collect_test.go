@@ -84,12 +84,17 @@ func TestAReadThatRacesCollectionIsWholeOrRefused(t *testing.T) {
 			t.Errorf("a scan ended after %d keys", n)
 		}
 	})
-	nodetest.Eventually(t, "reads have met collection", func() bool {
+	rises := func(count *atomic.Uint64) func() bool {
+		before := count.Load()
+		return func() bool { return count.Load() > before }
+	}
+	for range 11 {
+		nodetest.Eventually(t, "a scan is whole", rises(&whole))
 		next := load(t, kv, "k", keys, 500)
-		must(kv.Collect(ctx, "k", must(kv.Now(ctx))))
+		must(kv.Collect(ctx, "k", next))
+		nodetest.Eventually(t, "a scan is refused", rises(&refused))
 		at.Store(uint64(next))
-		return whole.Load() > 10 && refused.Load() > 10
-	})
+	}
 	stop()
 }
 

@@ -69,6 +69,7 @@ func model(data map[string]string, cmd *peerpb.Command) (want *peerpb.Result, re
 			data[string(cmd.Key)] = fmt.Sprint(want.Value)
 		}
 	case peerpb.Command_COMMIT:
+		want.Value = cmd.Delta
 		for _, v := range cmd.Versions {
 			data[string(v.Key)] = string(v.Value)
 		}

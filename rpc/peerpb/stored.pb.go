@@ -805,7 +805,9 @@ type Command struct {
 	Key   []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	Value []byte `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
 	// DELETE_SPAN covers [key, end).
-	End       []byte          `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
+	End []byte `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
+	// What INCREMENT adds. COMMIT returns it as its value, so that the record of a
+	// revert keeps the number of keys that it changed.
 	Delta     int64           `protobuf:"zigzag64,6,opt,name=delta,proto3" json:"delta,omitempty"`
 	Versions  []*kvpb.Version `protobuf:"bytes,7,rep,name=versions,proto3" json:"versions,omitempty"`
 	IfAbsent  bool            `protobuf:"varint,8,opt,name=if_absent,json=ifAbsent,proto3" json:"if_absent,omitempty"`
