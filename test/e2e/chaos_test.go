@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/test/check"
 	"github.com/tidemark-kv/tidemark/test/lists"
 )
 
@@ -43,7 +44,7 @@ func TestChaos(t *testing.T) {
 			end := time.Now().Add(*chaosDuration)
 			c.runFaults(func() bool { return time.Now().After(end) }, killFault, pauseFault, isolateFault, clockFault, transferFault, splitFault)
 			txns.verify(c)
-			c.verify(keys, get, put, putIfAbsent, putIfVersion, del, incr)
+			c.verify(keys, check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.Delete, check.Increment)
 		})
 	}
 }

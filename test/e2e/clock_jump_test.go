@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 const jump = 8 * time.Hour
@@ -38,8 +39,8 @@ func TestOneJumpLeavesNothingInTheFuture(t *testing.T) {
 		n.wantTrueTime()
 	}
 	tr.awaitProgress()
-	for _, op := range c.verify(tr, get, put) {
-		if op.result.ts.Time().After(time.Now().Add(maxOffset)) {
+	for _, op := range c.verify(tr, check.Get, check.Put) {
+		if op.Result.Timestamp.Time().After(time.Now().Add(maxOffset)) {
 			t.Fatalf("a timestamp lies in the future: %v", op)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 const (
@@ -79,7 +80,7 @@ func TestABadClockRemovesOnlyItsOwnNode(t *testing.T) {
 				}
 				c.wantRemovalAndReturn(victim, e)
 			}
-			must(t, checkLinearizable(tr.finish(), patience))
+			must(t, check.Linearizable(tr.finish(), patience))
 		})
 	}
 }

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 // unrepeatable has only writes that show if they are skipped or applied again:
 // increments, unique inserts, and inserts of which all but the first must fail.
-func unrepeatable(rng *rand.Rand, id int64) (verb, string) {
+func unrepeatable(rng *rand.Rand, id int64) (check.Verb, string) {
 	switch rng.IntN(3) {
 	case 0:
-		return incr, liveKey(rng, id, "counter")
+		return check.Increment, liveKey(rng, id, "counter")
 	case 1:
-		return putIfAbsent, fmt.Sprint(trafficPrefix, "unique/", id)
+		return check.PutIfAbsent, fmt.Sprint(trafficPrefix, "unique/", id)
 	}
-	return putIfAbsent, liveKey(rng, id, "register")
+	return check.PutIfAbsent, liveKey(rng, id, "register")
 }
 
 func TestCrashesLoseNothingAndRepeatNothing(t *testing.T) {
@@ -33,7 +35,7 @@ func TestCrashesLoseNothingAndRepeatNothing(t *testing.T) {
 			c := startCluster(t, tc.size)
 			tr := c.startTraffic(unrepeatable)
 			c.runFaults(nil, tc.faults...)
-			c.verify(tr, incr, putIfAbsent)
+			c.verify(tr, check.Increment, check.PutIfAbsent)
 		})
 	}
 }

@@ -6,7 +6,7 @@
 //	cluster   cluster_test.go, node_test.go   starts nodes, and waits on their state
 //	traffic   traffic_*_test.go               makes calls, and records what came back
 //	faults    faults_test.go                  breaks and heals nodes, on a seeded schedule
-//	checkers  check_*_test.go                 judge a record, and need no cluster
+//	checkers  packages check and lists        judge a record, and need no cluster
 //
 // To run the faults for longer, or to repeat the schedule that a failure printed:
 //

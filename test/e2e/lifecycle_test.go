@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 // withoutErrors runs each change under load, and fails if any call through the
@@ -24,8 +25,8 @@ func (c *cluster) withoutErrors(through *client.Client, changes ...func()) {
 		change()
 		tr.awaitProgress()
 	}
-	for _, op := range c.verify(tr, get, put, incr) {
-		if op.outcome != done && op.outcome != conditionFailed {
+	for _, op := range c.verify(tr, check.Get, check.Put, check.Increment) {
+		if op.Outcome != check.Done && op.Outcome != check.ConditionFailed {
 			c.t.Errorf("a client got an error: %v", op)
 		}
 	}

@@ -140,7 +140,7 @@ func (n *node) kvctl(stdin string, args ...string) string {
 func (n *node) wantValue(key string, want int64) {
 	n.t.Helper()
 	got, err := versionOf(n.client.Get(within(n.t, patience), key, freshSession()))
-	if err != nil || got.value != want {
-		n.t.Fatalf("through %s, %s is %d (error %v), want %d", n.name, key, got.value, err, want)
+	if err != nil || got.Value != want {
+		n.t.Fatalf("through %s, %s is %d (error %v), want %d", n.name, key, got.Value, err, want)
 	}
 }

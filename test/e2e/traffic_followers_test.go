@@ -10,17 +10,16 @@ import (
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 const keysPerScan = 8
 
-// followerRead is a read that a follower answered.
+// followerRead is a read that a follower may answer.
 type followerRead struct {
-	keys  []string      // one for a get, or consecutive ones for a scan
-	bound time.Duration // 0 for a read at a given timestamp
-	began time.Time
-	info  client.ReadInfo
-	found map[string]version
+	check.Read
+	keys     []string // one for a get, or consecutive ones for a scan
+	follower bool
 }
 
 func (r followerRead) kind() string {
@@ -28,27 +27,29 @@ func (r followerRead) kind() string {
 	if len(r.keys) > 1 {
 		kind = "scan"
 	}
-	if r.bound == 0 {
+	if r.Bound == 0 {
 		return kind + " at a timestamp"
 	}
 	return "bounded " + kind
 }
 
-func (r followerRead) String() string {
-	return fmt.Sprintf("the %s from %s, begun at %s (bound %v; served by %s at %v, %v stale)",
-		r.kind(), r.keys[0], r.began.Format(time.StampMilli), r.bound, r.info.Node, r.info.Timestamp, r.info.Staleness)
-}
-
-// perform reads the keys, and fills in info and found.
+// perform reads the keys, and fills in the answer.
 func (r *followerRead) perform(ctx context.Context, c *client.Client, options ...client.ReadOption) (err error) {
-	options = append(options, freshSession(), client.Info(&r.info))
-	r.found = map[string]version{}
+	var info client.ReadInfo
+	defer func() {
+		r.Node, r.Timestamp, r.Staleness, r.follower = info.Node, info.Timestamp, info.Staleness, info.Follower
+	}()
+	options = append(options, freshSession(), client.Info(&info))
+	r.Start, r.Found = now(), map[string]check.Version{}
 	if len(r.keys) == 1 {
-		r.found[r.keys[0]], err = versionOf(c.Get(ctx, r.keys[0], options...))
+		r.Found[r.keys[0]], err = versionOf(c.Get(ctx, r.keys[0], options...))
 		return err
 	}
+	for _, key := range r.keys {
+		r.Found[key] = check.Version{}
+	}
 	for item, err := range c.Scan(ctx, client.Span{Start: r.keys[0], End: r.keys[len(r.keys)-1] + "\x00"}, options...) {
-		if r.found[item.Key], err = versionOf(item, err); err != nil {
+		if r.Found[item.Key], err = versionOf(item, err); err != nil {
 			return err
 		}
 	}
@@ -71,7 +72,7 @@ func (c *cluster) startFollowerReads(writers *sessionTraffic) *followerTraffic {
 		for _, bound := range []time.Duration{0, time.Second / 2, time.Hour} {
 			tr.repeat(func(rng *rand.Rand) error {
 				think(rng)
-				read := followerRead{bound: bound}
+				read := followerRead{Read: check.Read{Bound: bound}}
 				first := rng.IntN(len(writers.sessions) - keysPerScan)
 				for _, s := range writers.sessions[first : first+pick(rng, []int{1, keysPerScan})] {
 					read.keys = append(read.keys, s.key)
@@ -93,13 +94,12 @@ func (c *cluster) startFollowerReads(writers *sessionTraffic) *followerTraffic {
 func (tr *followerTraffic) perform(n *node, read followerRead, when client.ReadOption) error {
 	ctx, cancel := context.WithTimeout(tr.t.Context(), hastyTimeout)
 	defer cancel()
-	read.began = time.Now()
 	switch err := read.perform(ctx, n.client, when, client.LocalOnly()); {
 	// A timestamp from a fast clock can be too far ahead for a slow node that is cut off.
-	case errors.Is(err, client.ErrUnavailable), errors.Is(err, client.ErrTimestampRefused) && read.bound == 0:
+	case errors.Is(err, client.ErrUnavailable), errors.Is(err, client.ErrTimestampRefused) && read.Bound == 0:
 	case err != nil:
 		return fmt.Errorf("%v: %w", read, err)
-	case read.info.Follower:
+	case read.follower:
 		tr.mu.Lock()
 		defer tr.mu.Unlock()
 		tr.record = append(tr.record, read)

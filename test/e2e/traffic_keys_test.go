@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 const (
@@ -24,37 +25,36 @@ const (
 )
 
 // workload chooses the verb and the key of the operation with the given ID.
-type workload func(rng *rand.Rand, id int64) (verb, string)
+type workload func(rng *rand.Rand, id int64) (check.Verb, string)
 
 func liveKey(rng *rand.Rand, id int64, kind string) string {
 	return fmt.Sprintf("%s%s/%d", trafficPrefix, kind, id/operationsPerKey+rng.Int64N(liveKeys))
 }
 
 // everyVerb keeps counters apart from registers, so that no key holds the same value twice.
-func everyVerb(rng *rand.Rand, id int64) (verb, string) {
+func everyVerb(rng *rand.Rand, id int64) (check.Verb, string) {
 	if rng.IntN(4) == 0 {
-		return pick(rng, []verb{get, incr, incr}), liveKey(rng, id, "counter")
+		return pick(rng, []check.Verb{check.Get, check.Increment, check.Increment}), liveKey(rng, id, "counter")
 	}
-	return pick(rng, []verb{get, get, put, putIfAbsent, putIfVersion, putIfVersion, del}), liveKey(rng, id, "register")
+	return pick(rng, []check.Verb{check.Get, check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.PutIfVersion, check.Delete}), liveKey(rng, id, "register")
 }
 
-func onlyGets(rng *rand.Rand, id int64) (verb, string) {
-	return get, liveKey(rng, id, pick(rng, []string{"counter", "register"}))
+func onlyGets(rng *rand.Rand, id int64) (check.Verb, string) {
+	return check.Get, liveKey(rng, id, pick(rng, []string{"counter", "register"}))
 }
 
 // traffic makes single-key operations, and records them all.
 type traffic struct {
 	*workers
-	began  time.Time
 	lastID atomic.Int64
 
 	mu     sync.Mutex // guards the rest
-	record []operation
-	seen   map[string]version // of each key, the last that any worker learnt of
+	record []check.Operation
+	seen   map[string]check.Version // of each key, the last that any worker learnt of
 }
 
 func newTraffic(t *testing.T) *traffic {
-	return &traffic{workers: newWorkers(t), began: time.Now(), seen: map[string]version{}}
+	return &traffic{workers: newWorkers(t), seen: map[string]check.Version{}}
 }
 
 // startTraffic runs load through each node alone, and through a client that fails
@@ -75,35 +75,35 @@ func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, load 
 	for range count {
 		tr.repeat(func(rng *rand.Rand) error {
 			think(rng)
-			op := operation{id: tr.lastID.Add(1)}
-			op.verb, op.key = load(rng, op.id)
+			op := check.Operation{ID: tr.lastID.Add(1)}
+			op.Verb, op.Key = load(rng, op.ID)
 			return tr.perform(c, timeout, op)
 		})
 	}
 }
 
-func (tr *traffic) perform(c *client.Client, timeout time.Duration, op operation) error {
-	if op.verb == putIfVersion {
+func (tr *traffic) perform(c *client.Client, timeout time.Duration, op check.Operation) error {
+	if op.Verb == check.PutIfVersion {
 		tr.mu.Lock()
-		op.expected = tr.seen[op.key]
+		op.Expected = tr.seen[op.Key]
 		tr.mu.Unlock()
-		if op.expected.value == absent {
-			op.verb = putIfAbsent
+		if op.Expected.Value == check.Absent {
+			op.Verb = check.PutIfAbsent
 		}
 	}
 	ctx, cancel := context.WithTimeout(tr.t.Context(), timeout)
 	defer cancel()
-	op.start = time.Since(tr.began)
-	err := op.perform(ctx, c)
-	op.end = time.Since(tr.began)
+	op.Start = now()
+	err := perform(ctx, c, &op)
+	op.End = now()
 	if err != nil {
 		return fmt.Errorf("an error that no fault excuses: %v", op)
 	}
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.record = append(tr.record, op)
-	if op.outcome == done && op.verb != del {
-		tr.seen[op.key] = op.result
+	if op.Outcome == check.Done && op.Verb != check.Delete {
+		tr.seen[op.Key] = op.Result
 	}
 	return nil
 }
@@ -121,7 +121,7 @@ func (tr *traffic) awaitProgress() {
 }
 
 // finish stops the traffic, and returns its record.
-func (tr *traffic) finish() []operation {
+func (tr *traffic) finish() []check.Operation {
 	tr.stop()
 	return tr.record
 }

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
-	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 // replicaTimeout is how long a session waits for one replica before it asks another.
 const replicaTimeout = 200 * time.Millisecond
 
 // sessionTraffic is many sessions, each of which counts up a key of its own and
-// reads on random replicas. They check their guarantees as they go.
+// reads on random replicas.
 type sessionTraffic struct {
 	*workers
 	cluster  *cluster
@@ -31,15 +31,14 @@ type sessionTraffic struct {
 type session struct {
 	token *client.Session
 	key   string
-	acks  []time.Time      // of the values 1, 2, ...
-	floor hlc.Timestamp    // the highest that it has written or read at
-	known map[string]int64 // the highest value that it has written or read
+	acks  []time.Duration // of the values 1, 2, ...
+	steps []check.Step
 }
 
 func (c *cluster) startSessions(count int) *sessionTraffic {
 	tr := &sessionTraffic{workers: newWorkers(c.t), cluster: c}
 	for i := range count {
-		tr.sessions = append(tr.sessions, &session{token: client.NewSession(), key: fmt.Sprintf("session/%04d", i), known: map[string]int64{}})
+		tr.sessions = append(tr.sessions, &session{token: client.NewSession(), key: fmt.Sprintf("session/%04d", i)})
 	}
 	for i, s := range tr.sessions {
 		neighbour := tr.sessions[(i+1)%count].key
@@ -61,15 +60,13 @@ func (c *cluster) startSessions(count int) *sessionTraffic {
 }
 
 func (tr *sessionTraffic) write(ctx context.Context, s *session) error {
-	value := s.known[s.key] + 1
+	value := int64(len(s.acks)) + 1
 	result, err := tr.cluster.client.Put(ctx, s.key, encode(value), client.WithSession(s.token))
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", s.key, err)
 	}
-	if result.Timestamp <= s.floor {
-		return fmt.Errorf("%s was written at %v, by a session that had reached %v", s.key, result.Timestamp, s.floor)
-	}
-	s.acks, s.floor, s.known[s.key] = append(s.acks, time.Now()), result.Timestamp, value
+	s.acks = append(s.acks, now())
+	s.steps = append(s.steps, check.Step{Key: s.key, Wrote: true, Value: value, Timestamp: result.Timestamp})
 	tr.lastWrite.Store(uint64(result.Timestamp))
 	tr.writes.Add(1)
 	return nil
@@ -89,10 +86,7 @@ func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, 
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", key, err)
 		}
-		if found.value < s.known[key] || item.Read.Timestamp < s.floor {
-			return fmt.Errorf("a session that knew %s = %d and had reached %v went back to %d: %+v", key, s.known[key], s.floor, found.value, item.Read)
-		}
-		s.floor, s.known[key] = item.Read.Timestamp, found.value
+		s.steps = append(s.steps, check.Step{Key: key, Value: found.Value, Timestamp: item.Read.Timestamp})
 		tr.reads.Add(1)
 		if item.Read.Follower {
 			tr.followerReads.Add(1)
@@ -101,12 +95,11 @@ func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, 
 	}
 }
 
-// finish stops the traffic, and returns when each key's values were acknowledged.
-func (tr *sessionTraffic) finish() map[string][]time.Time {
+// finish stops the traffic, and adds its record to h.
+func (tr *sessionTraffic) finish(h *check.History) {
 	tr.stop()
-	acks := map[string][]time.Time{}
+	h.Acks = map[string][]time.Duration{}
 	for _, s := range tr.sessions {
-		acks[s.key] = s.acks
+		h.Acks[s.key], h.Sessions = s.acks, append(h.Sessions, s.steps)
 	}
-	return acks
 }

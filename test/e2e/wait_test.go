@@ -44,3 +44,8 @@ func eventually(t *testing.T, what string, attempt func(context.Context) error) 
 		}
 	}
 }
+
+var began = time.Now()
+
+// now is the test's own clock, which no fault touches.
+func now() time.Duration { return time.Since(began) }
