@@ -30,20 +30,21 @@ type History struct {
 // Check runs every checker, and names the promises that were broken.
 func (h *History) Check() error {
 	err := errors.Join(
-		broken("Durable or Once", Ledger(h.Operations, h.Stored)),
-		broken("Repeatable", Repeatable(h.Reads)),
-		broken("Sessions", Sessions(h.Sessions)),
+		Broken("Durable or Once", Ledger(h.Operations, h.Stored)),
+		Broken("Repeatable", Repeatable(h.Reads)),
+		Broken("Sessions", Sessions(h.Sessions)),
 	)
 	if h.ClocksStrayed {
 		return err
 	}
 	return errors.Join(err,
-		broken("Current", Linearizable(h.Operations, searchTimeout)),
-		broken("Sessions", Staleness(h.Reads, h.Acks)),
+		Broken("Current", Linearizable(h.Operations, searchTimeout)),
+		Broken("Sessions", Staleness(h.Reads, h.Acks)),
 	)
 }
 
-func broken(promise string, evidence error) error {
+// Broken names the promise that a checker found broken, and returns nil if it found nothing.
+func Broken(promise string, evidence error) error {
 	if evidence == nil {
 		return nil
 	}
