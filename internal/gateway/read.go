@@ -105,6 +105,7 @@ func (rd *reading) newestClosed(keys kvpb.Spans) (hlc.Timestamp, error) {
 		needed := max(rd.floor, closed.Add(tooOld), 1)
 		switch {
 		case closed >= needed:
+			rd.info.StalenessMs = age
 			return closed, nil
 		case waited && rd.localOnly:
 			return 0, kvpb.Unavailable("%s %s", rd.peers.Name(rd.peers.ID), rd.lag(closed))

@@ -181,7 +181,9 @@ func (rd *reading) transaction() *kvpb.Transaction {
 func (rd *reading) finish() *kvpb.ReadInfo {
 	ts := rd.snapshot.Timestamp
 	rd.info.Timestamp, rd.info.Token = uint64(ts), rd.sign(ts)
-	if rd.info.Began == 0 {
+	// A bounded read keeps the age that it was admitted with. What is written while it waits
+	// for another node is not something that it missed.
+	if rd.info.Began == 0 && rd.info.StalenessMs == 0 {
 		rd.info.StalenessMs = uint64(rd.monitor.Age(ts) / time.Millisecond)
 	}
 	return &rd.info

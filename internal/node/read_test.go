@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -162,6 +163,34 @@ func TestACutOffFollowerServesUntilItsBound(t *testing.T) {
 	}
 	check(follower.SetNetwork(ctx, false, 0))
 	wantValue(t, follower, "k", "2", client.MaxStaleness(time.Hour), client.WithSession(session))
+}
+
+func TestABoundedReadThatWaitsForAnotherNodeReportsNoMoreThanItsBound(t *testing.T) {
+	t.Parallel()
+	ctx, c := deadline(t), nodetest.Start(t, 4)
+	kv, keys := through(t, c, 0), []string{"a", "b", "c", "d"}
+	for _, key := range keys[1:] {
+		must(kv.Split(ctx, key))
+	}
+	nodetest.Eventually(t, "each node lacks one range", func() bool {
+		return !slices.ContainsFunc(must(kv.Status(ctx)).Nodes, func(n *kvpb.NodeStatus) bool { return n.Replicas != 3 })
+	})
+	must(kv.GetMany(ctx, keys)) // so that it knows the leaders
+	const bound = 200 * time.Millisecond
+	nodetest.Eventually(t, "a slow read has used a closed timestamp", func() bool {
+		// Its own replicas are within the bound now, but not when the fourth has answered.
+		check(kv.SetNetwork(ctx, false, bound))
+		var info client.ReadInfo
+		began := time.Now()
+		must(kv.GetMany(ctx, keys, client.MaxStaleness(bound), client.Info(&info), alone()))
+		took := time.Since(began)
+		if info.Staleness > bound {
+			t.Fatalf("got %+v", info)
+		}
+		check(kv.SetNetwork(ctx, false, 0))
+		must(kv.Put(ctx, "a", nil))
+		return info.Began == 0 && took >= bound
+	})
 }
 
 func TestAReadAheadOfTheClockWaitsOrIsRefusedButNeverMovesIt(t *testing.T) {
