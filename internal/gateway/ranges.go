@@ -53,7 +53,7 @@ func (g *Gateway) Split(ctx context.Context, key []byte) (uint64, error) {
 		}
 	}
 	if err == nil {
-		_, err = c.send(state.Place{Space: c.space, Key: key}, &peerpb.RangeRequest{Read: &peerpb.Read{Start: key}})
+		_, err = c.send(state.Place{Space: c.space, Key: key}, &peerpb.RangeRequest{Read: &peerpb.Read{Kind: peerpb.Read_OBSERVE, Start: key, End: kvpb.After(key)}})
 	}
 	return c.target.Range.GetId(), err
 }
