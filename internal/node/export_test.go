@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/gateway"
+	"github.com/tidemark-kv/tidemark/internal/replica"
 )
 
 func (n *Node) Gateway() *gateway.Gateway { return n.member.Load().gateway }
@@ -17,3 +18,5 @@ func (n *Node) Services() map[string]grpc.ServiceInfo {
 	defer server.Stop()
 	return server.GetServiceInfo()
 }
+
+func (n *Node) Replicas() []*replica.Replica { return n.member.Load().store.Replicas() }
