@@ -19,26 +19,34 @@ type History struct {
 
 	Operations []Operation
 	// Stored is every version that the operations left, with each key's oldest first.
+	// It was read after the last of them had ended.
 	Stored []Stored
+	Grants []Grant
 
 	Reads []Read
 	// Acks gives, for each key that counts up from 1, when each value was acknowledged.
 	Acks     map[string][]time.Duration
 	Sessions [][]Step
+
+	Timeline Timeline
 }
 
 // Check runs every checker, and names the promises that were broken.
 func (h *History) Check() error {
-	err := errors.Join(
-		Broken("Durable or Once", Ledger(h.Operations, h.Stored)),
-		Broken("Repeatable", Repeatable(h.Reads)),
+	ops, err := settle(h.Operations, h.Stored)
+	err = errors.Join(
+		Broken("Durable or Once", err),
+		Broken("Repeatable", Repeatable(append(writesAsReads(h.Sessions), h.Reads...))),
+		Broken("Fenced", Fencing(h.Grants, ops)),
+		h.Timeline.Check(!h.ClocksStrayed),
 		Broken("Sessions", Sessions(h.Sessions)),
 	)
 	if h.ClocksStrayed {
 		return err
 	}
 	return errors.Join(err,
-		Broken("Current", Linearizable(h.Operations, searchTimeout)),
+		Broken("Current", Linearizable(ops, searchTimeout)),
+		Broken("Fenced", Exclusive(h.Grants)),
 		Broken("Sessions", Staleness(h.Reads, h.Acks)),
 	)
 }

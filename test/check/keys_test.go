@@ -94,3 +94,14 @@ func TestLedgerChecker(t *testing.T) {
 		wantVerdict(t, name, Ledger(tc.record, history), tc.complaint)
 	}
 }
+
+func TestTheStoredHistorySettlesUnknownOutcomes(t *testing.T) {
+	// Unsettled, the search would try every subset of the increments.
+	h := History{Operations: []Operation{saw(51, 100)}, Stored: []Stored{{"k", Version{51, 50}}}}
+	for i := range int64(50) {
+		h.Operations = append(h.Operations, did(Increment, 2+i, Unknown, 0, 1))
+	}
+	wantVerdict(t, "one of many lands", h.Check(), "")
+	h.Operations = append(h.Operations, saw(Absent, 101))
+	wantVerdict(t, "and is then missed", h.Check(), "not linearizable")
+}

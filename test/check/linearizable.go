@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -22,14 +21,14 @@ func Linearizable(record []Operation, timeout time.Duration) error {
 	for key, ops := range byKey(record) {
 		var history []porcupine.Operation
 		for _, op := range ops {
-			end := int64(op.End)
+			end := op.End
 			switch op.Outcome {
 			case NotDone:
 				continue // so any trace of it is inexplicable
 			case Unknown:
-				end = math.MaxInt64 // it may land at any later time; last of all is as good as never
+				end = never // it may land at any later time; last of all is as good as never
 			}
-			history = append(history, porcupine.Operation{Input: op, Call: int64(op.Start), Return: end})
+			history = append(history, porcupine.Operation{Input: op, Call: int64(op.Start), Return: int64(end)})
 		}
 		// To Porcupine, a timeout of 0 is none.
 		switch porcupine.CheckOperationsTimeout(keyModel, history, max(time.Until(deadline), 1)) {

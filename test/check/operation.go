@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,9 @@ const (
 // Absent stands for no value. All real values are positive numbers.
 const Absent int64 = 0
 
+// never is later than any reading of the test's clock.
+const never time.Duration = math.MaxInt64
+
 // Version is what a key held.
 type Version struct {
 	Value     int64
@@ -52,6 +56,8 @@ type Operation struct {
 	ID int64
 	// Expected is the condition of PutIfVersion.
 	Expected Version
+	// Fence, unless zero, is the grant that it was to be refused without.
+	Fence Fence
 
 	Start, End time.Duration // on the test's own clock
 	Outcome    Outcome
@@ -94,9 +100,11 @@ func byKey(ops []Operation) map[string][]Operation {
 	return groups
 }
 
+func byStart(a, b Operation) int { return cmp.Compare(a.Start, b.Start) }
+
 func transcript(ops []Operation) string {
 	var text strings.Builder
-	for _, op := range slices.SortedFunc(slices.Values(ops), func(a, b Operation) int { return cmp.Compare(a.Start, b.Start) }) {
+	for _, op := range slices.SortedFunc(slices.Values(ops), byStart) {
 		text.WriteString(op.String() + "\n")
 	}
 	return text.String()

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 )
@@ -32,4 +33,14 @@ func Sessions(sessions [][]Step) error {
 		}
 	}
 	return nil
+}
+
+// writesAsReads returns what each write says of a read at its timestamp.
+func writesAsReads(sessions [][]Step) (reads []Read) {
+	for _, step := range slices.Concat(sessions...) {
+		if step.Wrote {
+			reads = append(reads, Read{Node: "its writer", Timestamp: step.Timestamp, Found: map[string]Version{step.Key: {step.Value, step.Timestamp}}})
+		}
+	}
+	return reads
 }
