@@ -2,97 +2,104 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/test/check"
 	"github.com/tidemark-kv/tidemark/test/lists"
 )
 
-var chaosDuration = flag.Duration("chaos.duration", 0, "run TestChaos for at least this long on each size of cluster")
+var chaosDuration = flag.Duration("chaos.duration", 0, "run TestChaos for at least this long, on both sizes of cluster at once")
 
-// maxChaosSplits keeps a long run from ending in nothing but tiny ranges.
-const maxChaosSplits = 200
+const (
+	chaosThinkTime = 300 * time.Millisecond
+	// chaosRetention outlasts any stall of a watch or an audit that would not fail the test anyway.
+	chaosRetention = patience
+	// chaosSplits bounds the ranges that a run adds, however long it is.
+	chaosSplits = 40
+	// chaosOvertime is how much longer a slow machine gets to reach enough successes.
+	chaosOvertime = 3 * patience
+	// Each kind of call must succeed this often for each minute, on top of leastSuccesses.
+	successesPerMinute = 5
+)
 
+// The sizes run side by side, but not beside other tests.
 func TestChaos(t *testing.T) {
+	// The go command kills a test that is past its timeout, whatever the test does about it.
+	if deadline, ok := t.Deadline(); ok && *chaosDuration > 0 && time.Until(deadline) < *chaosDuration+chaosOvertime {
+		t.Fatalf("go test would end this run in %v: add -timeout 0", time.Until(deadline).Round(time.Second))
+	}
 	for _, size := range []int{3, 5} {
 		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
-			c := newCluster(t, size)
-			for i, n := range c.nodes {
-				n.skew = time.Duration(i) * 300 * time.Millisecond / time.Duration(size-1)
-			}
-			c.found()
-			keys, txns := c.startTraffic(everyVerb), c.startLists()
-			rng, splits := dice(-1), 0
-			splitFault := fault{"split", func(c *cluster, _ *node) func() {
-				_, live := everyVerb(rng, keys.lastID.Load())
-				for _, key := range []string{live, lists.Key(rng.IntN(lists.Lanes)), lists.Key(rng.IntN(lists.Lanes))} {
-					if splits++; splits <= maxChaosSplits {
-						eventually(t, "a split", func(ctx context.Context) error {
-							_, err := c.client.Split(ctx, key)
-							return err
-						})
-					}
-				}
-				return func() {} // the new ranges are then balanced
-			}}
-			end := time.Now().Add(*chaosDuration)
-			c.runFaults(func() bool { return time.Now().After(end) }, killFault, pauseFault, isolateFault, clockFault, transferFault, splitFault)
-			txns.verify(c)
-			c.verify(keys, check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.Delete, check.Increment)
+			t.Parallel()
+			runChaos(startChaosCluster(t, size))
 		})
 	}
 }
 
-// listTraffic is transactions, with watches of their keys.
-type listTraffic struct {
-	*workers
-	*lists.Traffic
-	committed atomic.Int64
+func startChaosCluster(t *testing.T, size int) *cluster {
+	c := newCluster(t, size)
+	for i, n := range c.nodes {
+		n.skew = time.Duration(i) * 300 * time.Millisecond / time.Duration(size-1)
+	}
+	c.thinkTime = chaosThinkTime
+	c.found()
+	eventually(t, "a short retention", func(ctx context.Context) error {
+		_, err := c.client.Configure(ctx, &kvpb.Settings{RetentionMs: uint64(chaosRetention.Milliseconds())})
+		return err
+	})
+	// So that transactions and spans cross ranges from the start.
+	c.split(lists.Key(lists.Lanes / 2))
+	c.split(timelineKey(keysOnShelf + keysOnShelf/2))
+	return c
 }
 
-func (c *cluster) startLists() *listTraffic {
-	tr := &listTraffic{workers: newWorkers(c.t), Traffic: lists.NewTraffic()}
-	var watching sync.WaitGroup
-	c.t.Cleanup(watching.Wait)
-	for _, watch := range []func(context.Context) error{tr.Watch(c.client), tr.Watch(c.nodes[1].client)} {
-		watching.Go(func() {
-			if err := watch(c.t.Context()); err != nil {
-				c.t.Errorf("a watch failed: %v", err)
-			}
-		})
+func runChaos(c *cluster) {
+	timeline, keys, txns := c.startTimeline(chaosRetention), c.startTraffic(everyVerb), c.startLists()
+	sessions := c.startSessions(keysPerScan+2, 2*chaosThinkTime)
+	locks, followers := c.startLocks(keys), c.startFollowerReads(sessions)
+	keys.repeat(func(*rand.Rand) error {
+		time.Sleep(chaosRetention / 30)
+		return unless(keys.audit(c.t.Context()), client.ErrUnavailable)
+	})
+	rng := dice(-1)
+	c.busyKey = func() string {
+		_, live := everyVerb(rng, keys.lastID.Load())
+		return pick(rng, []string{live, live, lists.Key(rng.IntN(lists.Lanes)), pick(rng, sessions.sessions).key, timelineKey(2 * rng.IntN(shelves*keysOnShelf/2))})
 	}
-	for _, n := range c.nodes {
-		tr.repeat(func(rng *rand.Rand) error {
-			think(rng)
-			kv, timeout := n.client, hastyTimeout
-			if rng.IntN(2) == 0 {
-				kv, timeout = c.client, patience
-			}
-			ctx, cancel := context.WithTimeout(c.t.Context(), timeout)
-			defer cancel()
-			committed, err := tr.Transact(ctx, kv, rng)
-			if committed {
-				tr.committed.Add(1)
-			}
-			return err
-		})
-	}
-	return tr
-}
 
-func (tr *listTraffic) verify(c *cluster) {
-	tr.stop()
-	history, err := tr.Finish(within(c.t, patience+*chaosDuration), c.client)
-	must(c.t, err)
-	c.t.Logf("%d transactions committed, in %d attempts", tr.committed.Load(), len(history.Txns))
-	if tr.committed.Load() < leastSuccesses {
-		c.t.Error("that is too few")
+	least := leastSuccesses + int(successesPerMinute*chaosDuration.Minutes())
+	kinds := slices.Concat(
+		keyKinds(check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.Delete, check.Increment),
+		[]string{transaction, sessionWrite, sessionFollowerRead}, followerReadKinds, lockKinds, timelineKinds())
+	// Readers hold history back for up to a minute more.
+	if *chaosDuration >= 5*chaosRetention {
+		kinds = append(kinds, agedRead)
 	}
-	must(c.t, history.Verify(true))
+	end := now() + *chaosDuration
+	c.runFaults(func() bool {
+		return now() > end && len(c.successes.below(least, kinds)) == 0 || now() > end+chaosOvertime
+	},
+		killFault, killAllFault, pauseFault, isolateFault, delayFault, clockFault, clockBackFault,
+		transferFault, replaceFault, splitFault(*chaosDuration/chaosSplits))
+
+	var h check.History
+	ended := now()
+	locks.finish(&h) // before the keys, which it writes to
+	keys.finish(&h)
+	followers.finish(&h)
+	sessions.finish(&h)
+	timeline.finish(&h)
+	transactions := txns.finish()
+	c.wantSuccesses(least, kinds)
+	must(c.t, errors.Join(h.Verify(), transactions.Verify(true)))
+	c.verifyReplicas()
+	c.t.Logf("the checks took %v", (now() - ended).Round(time.Millisecond))
 }

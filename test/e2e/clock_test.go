@@ -69,7 +69,7 @@ func TestABadClockRemovesOnlyItsOwnNode(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, tc.size)
 			// Messages carry clocks, so traffic gives a bad one every chance to spread.
-			tr := newTraffic(t)
+			tr := c.newTraffic()
 			for _, n := range c.nodes {
 				tr.add(1, n.client, hastyTimeout, everyVerb)
 			}
@@ -80,7 +80,9 @@ func TestABadClockRemovesOnlyItsOwnNode(t *testing.T) {
 				}
 				c.wantRemovalAndReturn(victim, e)
 			}
-			must(t, check.Linearizable(tr.finish(), patience))
+			var h check.History
+			tr.finish(&h)
+			must(t, h.Verify())
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
 const replicasPerRange = 3
@@ -21,12 +22,20 @@ type cluster struct {
 	nodes []*node
 	// client has every node as an endpoint.
 	client *client.Client
+
+	// thinkTime is the longest pause between a worker's calls.
+	thinkTime   time.Duration
+	workerCount int
+	// successes counts what the traffic got done.
+	successes tally
+	// busyKey returns a key that has traffic, for a fault to aim at.
+	busyKey func() string
 }
 
 // newCluster lays out nodes that have each other on their join lists, and starts none.
 func newCluster(t *testing.T, size int) *cluster {
 	t.Helper()
-	c, ports := &cluster{t: t}, reservePorts(t)
+	c, ports := &cluster{t: t, thinkTime: 8 * time.Millisecond, busyKey: func() string { return probeKey }}, reservePorts(t)
 	for i := range size {
 		n := &node{t: t, name: fmt.Sprint("n", i+1), address: loopback(ports.port(i)), dir: t.TempDir()}
 		n.client = connect(t, n)
@@ -78,9 +87,9 @@ func (c *cluster) awaitHealthy() {
 	for _, n := range c.nodes {
 		n.awaitState(hlc.Serving)
 		eventually(c.t, n.name+" to know of all replicas", func(ctx context.Context) error {
-			r, err := n.userRange(ctx)
-			if err == nil && len(r.Replicas) < min(len(c.nodes), replicasPerRange) {
-				return fmt.Errorf("the range is %v", r)
+			short, err := c.shortRanges(ctx, n)
+			if len(short) > 0 {
+				return fmt.Errorf("these ranges have too few: %v", short)
 			}
 			return err
 		})
@@ -88,16 +97,23 @@ func (c *cluster) awaitHealthy() {
 	}
 }
 
+// shortRanges returns the ranges that lack replicas, as n sees them.
+func (c *cluster) shortRanges(ctx context.Context, n *node) ([]*kvpb.RangeStatus, error) {
+	list, err := n.client.Ranges(ctx)
+	return slices.DeleteFunc(list.GetRanges(), func(r *kvpb.RangeStatus) bool { return len(r.Replicas) >= min(len(c.nodes), replicasPerRange) }), err
+}
+
 func (c *cluster) others(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
 }
 
-// leader returns the node that says it leads the users' range. All must be running.
+// leader returns the node that says it leads a busy range. All must be running.
 func (c *cluster) leader() (leader *node) {
 	c.t.Helper()
+	key := c.busyKey()
 	eventually(c.t, "a leader", func(ctx context.Context) error {
 		for _, leader = range c.nodes {
-			if r, err := leader.userRange(ctx); err != nil || r.Leader == leader.name {
+			if r, err := leader.rangeOf(ctx, key); err != nil || r.Leader == leader.name {
 				return err
 			}
 		}
@@ -121,4 +137,13 @@ func (c *cluster) awaitWritesWithout(n *node) {
 	for _, other := range c.others(n) {
 		other.awaitWrite()
 	}
+}
+
+// split makes key the first of a range.
+func (c *cluster) split(key string) {
+	c.t.Helper()
+	eventually(c.t, "a split at "+key, func(ctx context.Context) error {
+		_, err := c.client.Split(ctx, key)
+		return err
+	})
 }

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -12,7 +14,8 @@ import (
 // fault is one way to break a healthy cluster.
 type fault struct {
 	name string
-	// inject returns when the fault has taken effect, with the way to undo it.
+	// inject returns when the fault has taken effect, with the way to undo it, or
+	// nil if it did nothing.
 	inject func(c *cluster, victim *node) (heal func())
 }
 
@@ -46,25 +49,78 @@ var (
 		victim.setNetwork(false, 200*time.Millisecond)
 		return func() { victim.setNetwork(false, 0) }
 	}}
-	clockFault = fault{"clock step", func(c *cluster, victim *node) func() {
-		skew := victim.skew
-		victim.setSkew(skew + 2*time.Second)
-		victim.awaitState(hlc.Violation)
-		c.awaitWritesWithout(victim)
-		return func() { victim.setSkew(skew) }
-	}}
-	transferFault = fault{"leader transfer", func(c *cluster, victim *node) func() {
+	clockFault     = clockStep("clock step forward", 2*time.Second)
+	clockBackFault = clockStep("clock step back", -2*time.Second)
+	transferFault  = fault{"leader transfer", func(c *cluster, victim *node) func() {
+		key := c.busyKey()
 		eventually(c.t, "a transfer", func(ctx context.Context) error {
-			r, err := victim.userRange(ctx)
+			r, err := victim.rangeOf(ctx, key)
 			if err == nil {
 				followers := slices.DeleteFunc(r.Replicas, func(name string) bool { return name == r.Leader })
-				_, err = c.client.Transfer(ctx, "", followers[max(0, slices.Index(followers, victim.name))])
+				_, err = c.client.Transfer(ctx, key, followers[max(0, slices.Index(followers, victim.name))])
 			}
 			return err
 		})
 		return func() {}
 	}}
+	// The node's replicas move away. It comes back empty, as a new member, and gets others.
+	replaceFault = fault{"replacement", func(c *cluster, victim *node) func() {
+		victim.mayExit.Store(true)
+		who := victim.name
+		awaitNone(c.t, "the replicas of "+victim.name, func(ctx context.Context) (int, error) {
+			answer, err := c.client.Decommission(ctx, who)
+			if err != nil || answer.Done {
+				return 0, err
+			}
+			who = fmt.Sprint(answer.Id)
+			return int(answer.Replicas) + 1, nil
+		})
+		if code := victim.wait(); code != 0 {
+			c.t.Fatalf("%s exited with %d once it was decommissioned", victim.name, code)
+		}
+		return func() {
+			must(c.t, os.RemoveAll(victim.dir))
+			victim.start()
+			awaitNone(c.t, "the ranges that lack a replica", func(ctx context.Context) (int, error) {
+				short, err := c.shortRanges(ctx, victim)
+				return len(short), err
+			})
+		}
+	}}
 )
+
+func clockStep(name string, step time.Duration) fault {
+	return fault{name, func(c *cluster, victim *node) func() {
+		skew := victim.skew
+		victim.setSkew(skew + step)
+		victim.awaitState(hlc.Violation)
+		c.awaitWritesWithout(victim)
+		return func() { victim.setSkew(skew) }
+	}}
+}
+
+// splitFault cuts a busy range in two, at most once in each period. Ranges never merge, so
+// that bounds their number.
+func splitFault(period time.Duration) fault {
+	var next time.Duration
+	return fault{"split", func(c *cluster, victim *node) func() {
+		if now() < next {
+			return nil
+		}
+		var key string
+		eventually(c.t, "a key within a range", func(ctx context.Context) error {
+			key = c.busyKey()
+			r, err := victim.rangeOf(ctx, key)
+			if err == nil && string(r.Span.GetStart()) == key {
+				return fmt.Errorf("a range begins at %s", key)
+			}
+			return err
+		})
+		c.split(key)
+		next = now() + period
+		return func() {} // the new range is then balanced
+	}}
+}
 
 // longestHold bounds how long traffic gets to meet each fault, and each recovery.
 const longestHold = 400 * time.Millisecond
@@ -77,7 +133,7 @@ func (c *cluster) runFaults(enough func() bool, kinds ...fault) {
 	c.t.Helper()
 	c.t.Logf("repeat these faults with -seed %d", *seed)
 	rng := dice(0)
-	hold := func() { time.Sleep(longestHold/4 + time.Duration(rng.Int64N(int64(longestHold*3/4)))) }
+	hold := func() { time.Sleep(longestHold/4 + upTo(rng, longestHold*3/4)) }
 	fired := map[string]int{}
 	var round []int
 	end := time.Now().Add(*duration)
@@ -95,6 +151,9 @@ func (c *cluster) runFaults(enough func() bool, kinds ...fault) {
 		}
 		c.t.Logf("%s %s: %s (%s)", time.Now().Format(time.StampMilli), kind.name, victim.name, role)
 		heal := kind.inject(c, victim)
+		if heal == nil {
+			continue
+		}
 		fired[kind.name]++
 		hold()
 		heal()

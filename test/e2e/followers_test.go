@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"testing"
 	"time"
 
@@ -15,35 +14,20 @@ import (
 
 // It is not parallel, since it takes all the processor time that it can get.
 func TestSessionsAndFollowerReadsHoldUnderFaults(t *testing.T) {
-	const writes, sessionCount, kindsOfRead = 100_000, 512, 4
+	const writes, sessionCount = 100_000, 512
 	c := startSkewedCluster(t)
-	sessions := c.startSessions(sessionCount)
+	sessions := c.startSessions(sessionCount, 0)
 	followers := c.startFollowerReads(sessions)
-	c.runFaults(func() bool { return sessions.writes.Load() >= writes }, isolateFault, delayFault, clockFault, transferFault)
+	c.runFaults(func() bool { return c.successes.of(sessionWrite) >= writes }, isolateFault, delayFault, clockFault, transferFault)
 	var h check.History
-	reads := followers.finish()
+	followers.finish(&h)
 	sessions.finish(&h)
 
-	all, byFollowers := sessions.reads.Load(), sessions.followerReads.Load()
-	t.Logf("%d writes; %d token reads, %d of them served by followers", sessions.writes.Load(), all, byFollowers)
-	if byFollowers < all/4 {
+	c.wantSuccesses(leastSuccesses, followerReadKinds)
+	if all, byFollowers := c.successes.of(sessionRead), c.successes.of(sessionFollowerRead); byFollowers < all/4 {
 		t.Errorf("followers served only %d of %d token reads, want a quarter", byFollowers, all)
 	}
-
-	kinds, stalest := map[string]int{}, time.Duration(0)
-	for _, read := range reads {
-		kinds[read.kind()]++
-		stalest = max(stalest, read.Staleness)
-	}
-	t.Logf("%d recorded follower reads, up to %v stale: %v", len(reads), stalest, kinds)
-	maps.DeleteFunc(kinds, func(_ string, count int) bool { return count < leastSuccesses })
-	if len(kinds) < kindsOfRead {
-		t.Errorf("followers served enough of only these reads: %v", kinds)
-	}
-	for _, read := range reads {
-		h.Reads = append(h.Reads, read.Read)
-	}
-	h.Reads = append(h.Reads, c.repeatOnLeader(reads)...)
+	h.Reads = append(h.Reads, c.repeatOnLeader(followers.record)...)
 	must(t, h.Verify())
 }
 

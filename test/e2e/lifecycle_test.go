@@ -18,7 +18,7 @@ import (
 // client got an error.
 func (c *cluster) withoutErrors(through *client.Client, changes ...func()) {
 	c.t.Helper()
-	tr := newTraffic(c.t)
+	tr := c.newTraffic()
 	tr.add(8, through, patience, everyVerb)
 	tr.awaitProgress()
 	for _, change := range changes {
@@ -55,7 +55,7 @@ func TestSIGTERMHandsOverWithNoErrorToClients(t *testing.T) {
 			n.stop(syscall.SIGTERM)
 			// With no handover, they would name it until its lease ran out.
 			for _, other := range c.others(n) {
-				r, err := other.userRange(within(t, patience))
+				r, err := other.rangeOf(within(t, patience), probeKey)
 				if err != nil || r.Leader == n.name {
 					t.Fatalf("after %s has exited, %s sees the range as %v (error %v)", n.name, other.name, r, err)
 				}

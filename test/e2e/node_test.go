@@ -101,13 +101,18 @@ func (n *node) awaitWrite() (result client.WriteResult) {
 	return result
 }
 
-// userRange returns the range of users' keys, as the node sees it.
-func (n *node) userRange(ctx context.Context) (*kvpb.RangeStatus, error) {
+// rangeOf returns the range that holds key, as the node sees it.
+func (n *node) rangeOf(ctx context.Context, key string) (*kvpb.RangeStatus, error) {
 	list, err := n.client.Ranges(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return list.Ranges[0], nil
+	for _, r := range list.Ranges {
+		if kvpb.Holds(r.Span.GetStart(), r.Span.GetEnd(), []byte(key)) {
+			return r, nil
+		}
+	}
+	return nil, fmt.Errorf("%s knows of no range for %s", n.name, key)
 }
 
 func collect[T any](results iter.Seq2[T, error]) (all []T, _ error) {

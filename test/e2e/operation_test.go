@@ -9,8 +9,8 @@ import (
 	"github.com/tidemark-kv/tidemark/test/check"
 )
 
-// perform makes the call, and records its outcome. It returns only the errors that
-// no fault can excuse.
+// perform makes the call, records its outcome, and returns its error. One that no fault
+// can excuse leaves the outcome empty.
 func perform(ctx context.Context, c *client.Client, op *check.Operation) (err error) {
 	if op.Result, err = call(ctx, c, op); err != nil {
 		op.Error = err.Error()
@@ -20,18 +20,19 @@ func perform(ctx context.Context, c *client.Client, op *check.Operation) (err er
 		op.Outcome = check.Done
 	case errors.Is(err, client.ErrConditionFailed):
 		op.Outcome = check.ConditionFailed
-	case errors.Is(err, client.ErrUnavailable):
+	case errors.Is(err, client.ErrUnavailable), errors.Is(err, client.ErrFenced) && op.Fence.Token != 0:
 		op.Outcome = check.NotDone
 	case errors.Is(err, client.ErrUnknownOutcome) && op.Verb != check.Get:
 		op.Outcome = check.Unknown
-	default:
-		return err
 	}
-	return nil
+	return err
 }
 
 func call(ctx context.Context, c *client.Client, op *check.Operation) (check.Version, error) {
 	options := []client.Option{freshSession()}
+	if op.Fence.Token != 0 {
+		options = append(options, client.Fenced(client.Fence(op.Fence)))
+	}
 	switch op.Verb {
 	case check.Get:
 		return versionOf(c.Get(ctx, op.Key, options...))
@@ -64,4 +65,12 @@ func versionOf(item client.Item, err error) (check.Version, error) {
 	}
 	value, err := decode(item.Value)
 	return check.Version{Value: value, Timestamp: item.Timestamp}, err
+}
+
+func entryOf(v client.Version) (entry check.Entry, err error) {
+	entry = check.Entry{Key: v.Key, Version: check.Version{Timestamp: v.Timestamp}, Expires: v.Expires}
+	if !v.Deleted {
+		entry.Value, err = decode(v.Value)
+	}
+	return entry, err
 }

@@ -22,15 +22,17 @@ type followerRead struct {
 	follower bool
 }
 
+var followerReadKinds = []string{"follower's get at a timestamp", "follower's scan at a timestamp", "follower's get within a bound", "follower's scan within a bound"}
+
 func (r followerRead) kind() string {
-	kind := "get"
+	kind := "follower's get"
 	if len(r.keys) > 1 {
-		kind = "scan"
+		kind = "follower's scan"
 	}
 	if r.Bound == 0 {
 		return kind + " at a timestamp"
 	}
-	return "bounded " + kind
+	return kind + " within a bound"
 }
 
 // perform reads the keys, and fills in the answer.
@@ -66,12 +68,12 @@ type followerTraffic struct {
 }
 
 func (c *cluster) startFollowerReads(writers *sessionTraffic) *followerTraffic {
-	tr := &followerTraffic{workers: newWorkers(c.t)}
+	tr := &followerTraffic{workers: c.newWorkers()}
 	for _, n := range c.nodes {
 		// One each, so that a wait for a timestamp does not hold up the bounded reads.
 		for _, bound := range []time.Duration{0, time.Second / 2, time.Hour} {
 			tr.repeat(func(rng *rand.Rand) error {
-				think(rng)
+				tr.think(rng)
 				read := followerRead{Read: check.Read{Bound: bound}}
 				first := rng.IntN(len(writers.sessions) - keysPerScan)
 				for _, s := range writers.sessions[first : first+pick(rng, []int{1, keysPerScan})] {
@@ -103,12 +105,15 @@ func (tr *followerTraffic) perform(n *node, read followerRead, when client.ReadO
 		tr.mu.Lock()
 		defer tr.mu.Unlock()
 		tr.record = append(tr.record, read)
+		tr.successes.add(read.kind())
 	}
 	return nil
 }
 
-// finish stops the traffic, and returns its record.
-func (tr *followerTraffic) finish() []followerRead {
+// finish stops the traffic, and adds its record to h.
+func (tr *followerTraffic) finish(h *check.History) {
 	tr.stop()
-	return tr.record
+	for _, read := range tr.record {
+		h.Reads = append(h.Reads, read.Read)
+	}
 }

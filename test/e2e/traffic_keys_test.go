@@ -2,22 +2,23 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 const (
 	trafficPrefix = "key/"
 	// Traffic fights over a few keys at a time, and slowly moves on to new ones.
-	// That bounds the unknown outcomes on a key, each of which can double the work
-	// of checking it.
+	// That bounds the work of checking a key.
 	liveKeys, operationsPerKey = 3, 300
 	// hastyTimeout is shorter than a failover, so some outcomes stay unknown, and new
 	// calls keep reaching a node that is paused or cut off.
@@ -48,19 +49,23 @@ type traffic struct {
 	*workers
 	lastID atomic.Int64
 
+	// stored is every version up to the timestamp audited. Only audit touches them.
+	stored  []check.Stored
+	audited hlc.Timestamp
+
 	mu     sync.Mutex // guards the rest
 	record []check.Operation
 	seen   map[string]check.Version // of each key, the last that any worker learnt of
 }
 
-func newTraffic(t *testing.T) *traffic {
-	return &traffic{workers: newWorkers(t), seen: map[string]check.Version{}}
+func (c *cluster) newTraffic() *traffic {
+	return &traffic{workers: c.newWorkers(), seen: map[string]check.Version{}}
 }
 
 // startTraffic runs load through each node alone, and through a client that fails
 // over, and so resends writes whose first attempt may have landed.
 func (c *cluster) startTraffic(load workload) *traffic {
-	tr := newTraffic(c.t)
+	tr := c.newTraffic()
 	for _, n := range c.nodes {
 		tr.add(2, n.client, hastyTimeout, load)
 		// The others are soon stuck in writes on a deposed leader, just when its reads matter.
@@ -74,7 +79,7 @@ func (c *cluster) startTraffic(load workload) *traffic {
 func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, load workload) {
 	for range count {
 		tr.repeat(func(rng *rand.Rand) error {
-			think(rng)
+			tr.think(rng)
 			op := check.Operation{ID: tr.lastID.Add(1)}
 			op.Verb, op.Key = load(rng, op.ID)
 			return tr.perform(c, timeout, op)
@@ -94,17 +99,53 @@ func (tr *traffic) perform(c *client.Client, timeout time.Duration, op check.Ope
 	ctx, cancel := context.WithTimeout(tr.t.Context(), timeout)
 	defer cancel()
 	op.Start = now()
-	err := perform(ctx, c, &op)
-	op.End = now()
-	if err != nil {
+	failure := perform(ctx, c, &op)
+	if op.End = now(); op.Outcome == "" {
 		return fmt.Errorf("an error that no fault excuses: %v", op)
 	}
+	tr.successes.add(kindOf(op, failure))
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.record = append(tr.record, op)
 	if op.Outcome == check.Done && op.Verb != check.Delete {
 		tr.seen[op.Key] = op.Result
 	}
+	return nil
+}
+
+// kindOf returns what an operation counts as.
+func kindOf(op check.Operation, failure error) string {
+	switch {
+	case errors.Is(failure, client.ErrFenced):
+		return fencedRefusal
+	case op.Outcome != check.Done:
+		return string(op.Outcome)
+	case op.Fence.Token != 0:
+		return fencedWrite
+	}
+	return string(op.Verb)
+}
+
+// audit notes the versions that were stored since the last audit. It must come round
+// before they are collected.
+func (tr *traffic) audit(ctx context.Context) error {
+	var info client.ReadInfo
+	from := max(tr.audited, 1)
+	history, err := collect(tr.client.History(ctx, client.Prefix(trafficPrefix), client.From(from), client.Info(&info), client.PageTimeout(patience)))
+	if err != nil {
+		return err
+	}
+	if info.Collected != 0 {
+		return fmt.Errorf("history was collected up to %v, and had been audited only up to %v", info.Collected, from)
+	}
+	for _, v := range slices.Backward(history) {
+		entry, err := entryOf(v)
+		if err != nil {
+			return err
+		}
+		tr.stored = append(tr.stored, check.Stored{Key: v.Key, Version: entry.Version})
+	}
+	tr.audited = max(tr.audited, info.Timestamp)
 	return nil
 }
 
@@ -120,8 +161,23 @@ func (tr *traffic) awaitProgress() {
 	})
 }
 
-// finish stops the traffic, and returns its record.
-func (tr *traffic) finish() []check.Operation {
+// finish stops the traffic, and adds its record to h. It ends that with a read of every key,
+// which shows a version that was lost after its audit.
+func (tr *traffic) finish(h *check.History) {
+	tr.t.Helper()
 	tr.stop()
-	return tr.record
+	start := now()
+	must(tr.t, tr.audit(tr.t.Context()))
+	final := map[string]check.Version{}
+	for _, v := range tr.stored {
+		final[v.Key] = check.Version{}
+	}
+	for item, err := range tr.client.Scan(tr.t.Context(), client.Prefix(trafficPrefix), client.At(tr.audited), client.PageTimeout(patience)) {
+		final[item.Key], err = versionOf(item, err)
+		must(tr.t, err)
+	}
+	h.Operations, h.Stored = tr.record, tr.stored
+	for key, found := range final {
+		h.Operations = append(h.Operations, check.Operation{Verb: check.Get, Key: key, Start: start, End: now(), Outcome: check.Done, Result: found})
+	}
 }

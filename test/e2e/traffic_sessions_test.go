@@ -15,14 +15,19 @@ import (
 // replicaTimeout is how long a session waits for one replica before it asks another.
 const replicaTimeout = 200 * time.Millisecond
 
+// What sessions count as successes.
+const (
+	sessionWrite        = "session write"
+	sessionRead         = "session read"
+	sessionFollowerRead = "session read on a follower"
+)
+
 // sessionTraffic is many sessions, each of which counts up a key of its own and
 // reads on random replicas.
 type sessionTraffic struct {
 	*workers
-	cluster  *cluster
 	sessions []*session
 
-	writes, reads, followerReads atomic.Int64
 	// lastWrite is the timestamp of a write that has just been acknowledged.
 	lastWrite atomic.Uint64
 }
@@ -35,14 +40,15 @@ type session struct {
 	steps []check.Step
 }
 
-func (c *cluster) startSessions(count int) *sessionTraffic {
-	tr := &sessionTraffic{workers: newWorkers(c.t), cluster: c}
+func (c *cluster) startSessions(count int, thinkTime time.Duration) *sessionTraffic {
+	tr := &sessionTraffic{workers: c.newWorkers()}
 	for i := range count {
 		tr.sessions = append(tr.sessions, &session{token: client.NewSession(), key: fmt.Sprintf("session/%04d", i)})
 	}
 	for i, s := range tr.sessions {
 		neighbour := tr.sessions[(i+1)%count].key
 		tr.repeat(func(rng *rand.Rand) error {
+			time.Sleep(upTo(rng, thinkTime))
 			ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 			defer cancel()
 			if err := tr.write(ctx, s); err != nil {
@@ -61,14 +67,14 @@ func (c *cluster) startSessions(count int) *sessionTraffic {
 
 func (tr *sessionTraffic) write(ctx context.Context, s *session) error {
 	value := int64(len(s.acks)) + 1
-	result, err := tr.cluster.client.Put(ctx, s.key, encode(value), client.WithSession(s.token))
+	result, err := tr.client.Put(ctx, s.key, encode(value), client.WithSession(s.token))
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", s.key, err)
 	}
 	s.acks = append(s.acks, now())
 	s.steps = append(s.steps, check.Step{Key: s.key, Wrote: true, Value: value, Timestamp: result.Timestamp})
 	tr.lastWrite.Store(uint64(result.Timestamp))
-	tr.writes.Add(1)
+	tr.successes.add(sessionWrite)
 	return nil
 }
 
@@ -77,7 +83,7 @@ func (tr *sessionTraffic) write(ctx context.Context, s *session) error {
 func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, key string) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, replicaTimeout)
-		item, err := pick(rng, tr.cluster.nodes).client.Get(attempt, key, client.MaxStaleness(time.Hour), client.WithSession(s.token))
+		item, err := pick(rng, tr.nodes).client.Get(attempt, key, client.MaxStaleness(time.Hour), client.WithSession(s.token))
 		cancel()
 		if errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil {
 			continue
@@ -87,9 +93,9 @@ func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, 
 			return fmt.Errorf("reading %s: %w", key, err)
 		}
 		s.steps = append(s.steps, check.Step{Key: key, Value: found.Value, Timestamp: item.Read.Timestamp})
-		tr.reads.Add(1)
+		tr.successes.add(sessionRead)
 		if item.Read.Follower {
-			tr.followerReads.Add(1)
+			tr.successes.add(sessionFollowerRead)
 		}
 		return nil
 	}

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"math"
 	"testing"
 	"time"
 )
@@ -42,6 +44,23 @@ func eventually(t *testing.T, what string, attempt func(context.Context) error) 
 		if t.Failed() || time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
 		}
+	}
+}
+
+// awaitNone waits until count gives 0, for as long as it keeps falling.
+func awaitNone(t *testing.T, what string, count func(context.Context) (int, error)) {
+	t.Helper()
+	for least := math.MaxInt; least > 0; {
+		eventually(t, what+" to become fewer", func(ctx context.Context) error {
+			left, err := count(ctx)
+			if err == nil && left >= least {
+				err = fmt.Errorf("%d are left", left)
+			}
+			if err == nil {
+				least = left
+			}
+			return err
+		})
 	}
 }
 
