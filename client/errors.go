@@ -25,6 +25,9 @@ var (
 	ErrFenced = errors.New("fenced")
 	// ErrUnavailable means that nothing was written, and that it is safe to try again.
 	ErrUnavailable = errors.New("unavailable")
+	// ErrNoSpace means that the cluster's disks are full, and that nothing was written.
+	// Reads, deletes, locks and collection go on, and writes resume once there is room.
+	ErrNoSpace = errors.New("no space")
 	// ErrUnknownOutcome means that the write may or may not have happened. Repeat
 	// it only if it had a [RequestID], or if doing it twice is harmless.
 	ErrUnknownOutcome = errors.New("outcome unknown")
@@ -52,6 +55,7 @@ var reasons = map[kvpb.Error_Code]error{
 	kvpb.Error_BAD_TOKEN:         ErrBadToken,
 	kvpb.Error_WRONG_CLUSTER:     ErrWrongCluster,
 	kvpb.Error_PERMISSION_DENIED: ErrPermissionDenied,
+	kvpb.Error_NO_SPACE:          ErrNoSpace,
 }
 
 // Error is the type of every failure but [ErrNotFound].

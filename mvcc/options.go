@@ -46,8 +46,9 @@ func Options(cacheBytes int64) *pebble.Options {
 			MinimumSize: 200,
 			// Past this a compaction copies values again, to keep scans local.
 			MaxBlobReferenceDepth: 100,
-			RewriteMinimumAge:     5 * time.Minute,
-			TargetGarbageRatio:    0.2,
+			// Only collection makes garbage, and a full disk must not wait for its room.
+			RewriteMinimumAge:  time.Second,
+			TargetGarbageRatio: 0.2,
 		}
 	}
 	return o

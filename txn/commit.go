@@ -159,5 +159,9 @@ func (c *Coordinator) explain(ctx context.Context, cmd *peerpb.Command, shares [
 		}
 		return c.Ranges.Write(ctx, inheritRequest(&peerpb.Command{Kind: peerpb.Command_REFUSE, Key: cmd.Key, Outcome: &peerpb.Result{Error: refusal}}, cmd))
 	}
+	// A home that lost its turn may have lost it to a copy of this request, which has committed.
+	if home := answers[0]; kvpb.AsError(failure).GetCode() == kvpb.Error_NO_SPACE && home != aborted && home.GetStanding() != peerpb.Result_PREPARED {
+		return nil, nil
+	}
 	return nil, failure
 }

@@ -68,6 +68,7 @@ func classify(err error) (code string, exit int) {
 		{client.ErrConflict, "conflict", 4},
 		{client.ErrFenced, "fenced", 4},
 		{client.ErrUnavailable, "unavailable", 5},
+		{client.ErrNoSpace, "no_space", 5},
 		{client.ErrTimestampRefused, "timestamp_refused", 7},
 		{client.ErrWrongCluster, "wrong_cluster", 1},
 		{client.ErrPermissionDenied, "permission_denied", 1},
@@ -83,6 +84,9 @@ func classify(err error) (code string, exit int) {
 func (a *app) report(err error) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
+	}
+	if errors.Is(err, client.ErrNoSpace) {
+		err = withHint(err, "`kvctl status` shows which nodes are full. A deleted key takes space until its history goes:\n  kvctl del PREFIX --prefix\n  kvctl gc --before now")
 	}
 	code, exit := classify(err)
 	message := printable(err.Error())

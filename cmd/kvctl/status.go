@@ -31,6 +31,7 @@ type nodeJSON struct {
 	OffsetMs float64 `json:"offset_ms"`
 	Replicas uint32  `json:"replicas"`
 	Leases   uint32  `json:"leases"`
+	DiskFull bool    `json:"disk_full,omitempty"`
 }
 
 func (a *app) status(ctx context.Context, _ []string) error {
@@ -48,7 +49,7 @@ func (a *app) status(ctx context.Context, _ []string) error {
 			fmt.Sprint(n.Id), quote(n.Name), quote(n.Address), quote(n.Version), quote(n.State),
 			fmt.Sprintf("%+.1fms", n.OffsetMs), fmt.Sprint(n.Replicas), fmt.Sprint(n.Leases), printable(n.Reason),
 		}
-		rows = append(rows, row{nodeJSON{n.Id, n.Name, n.Address, n.Version, n.State, n.Reason, n.OffsetMs, n.Replicas, n.Leases}, cells[:len(header)]})
+		rows = append(rows, row{nodeJSON{n.Id, n.Name, n.Address, n.Version, n.State, n.Reason, n.OffsetMs, n.Replicas, n.Leases, n.DiskFull}, cells[:len(header)]})
 	}
 	return a.printTable(header, rows)
 }

@@ -76,6 +76,7 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 	f.StringVar(&cfg.Certs, "certs", "", "the `directory` with ca.crt, node.crt and node.key; turns on mutual TLS")
 	f.BoolVar(&cfg.Insecure, "insecure", false, "listen beyond loopback without certificates, trusting anyone who can connect")
 	f.Var((*size)(&cfg.CacheBytes), "cache", "the size of the caches of blocks and newest values")
+	f.Var((*size)(&cfg.ReserveBytes), "disk-reserve", "refuse writes that add data below this much free space (default: 1 GiB, at most a quarter of the disk)")
 	f.Var((*size)(&cfg.RangeBytes), "range-size", "split a range that is larger than this")
 	f.Var((*size)(&cfg.SnapshotRate), "snapshot-rate", "send at most this much a second as copies of ranges")
 	f.DurationVar(&cfg.ClockSkew, "clock-skew", 0, "shift the wall clock that the node sees, for tests")
@@ -87,8 +88,14 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 // size is the value of a flag that takes a number of bytes.
 type size int64
 
-func (s *size) String() string { return humanize.IBytes(uint64(*s)) }
-func (s *size) Type() string   { return "SIZE" }
+func (s *size) String() string {
+	if *s == 0 {
+		return "0" // which the help does not show as a default
+	}
+	return humanize.IBytes(uint64(*s))
+}
+
+func (s *size) Type() string { return "SIZE" }
 
 func (s *size) Set(text string) error {
 	n, err := humanize.ParseBytes(text)

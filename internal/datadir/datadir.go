@@ -22,6 +22,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
@@ -98,7 +99,7 @@ func (d *Dir) readIdentity() (*peerpb.Identity, error) {
 	}
 	identity := new(peerpb.Identity)
 	if payload, ok := unseal(data); !ok || identity.UnmarshalVT(payload) != nil || identity.Uid == "" {
-		return nil, fmt.Errorf("its %s file is corrupt", nodeFile)
+		return nil, disk.Corrupt(d.join(nodeFile), errors.New("it does not match its checksum"))
 	}
 	if identity.Format > Format {
 		return nil, fmt.Errorf("it has format %d, and this version knows only up to %d: use a newer kvnode", identity.Format, Format)

@@ -58,11 +58,11 @@ func TestADirectoryThatCannotBeTrustedIsRefused(t *testing.T) {
 				return nil
 			}), d.Close())
 		},
-		"NODE file is corrupt": func(d *Dir) error { return errors.Join(damage(d.fs, nodeFile, 6), d.Close()) },
+		"NODE is corrupt": func(d *Dir) error { return errors.Join(damage(d.fs, nodeFile, 6), d.Close()) },
 		"no NODE file": func(d *Dir) error {
 			return errors.Join(d.fs.Remove("/node/NODE"), d.fs.MkdirAll("/node/data", 0o700), d.Close())
 		},
-		"MARK is missing": func(d *Dir) error { return errors.Join(d.Close(), d.fs.Remove("/node/MARK")) },
+		"MARK is corrupt": func(d *Dir) error { return errors.Join(d.Close(), d.fs.Remove("/node/MARK")) },
 		"another node":    func(*Dir) error { return nil },
 	} {
 		fs := vfs.NewMem()

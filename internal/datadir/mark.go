@@ -2,10 +2,11 @@ package datadir
 
 import (
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"hash/crc32"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/disk"
 )
 
 // The mark is stored twice, in separate blocks that are synced in turn, so a
@@ -38,7 +39,7 @@ func (d *Dir) Load() (mark hlc.Timestamp, _ error) {
 		}
 	}
 	if !found {
-		return 0, fmt.Errorf("%s is missing or corrupt: wipe this node, and let it join as a new one", d.join(markFile))
+		return 0, disk.Corrupt(d.join(markFile), errors.New("both copies of the clock's mark are damaged or missing"))
 	}
 	return mark, nil
 }

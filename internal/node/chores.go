@@ -45,6 +45,7 @@ func (n *Node) chores(m *member) []chore {
 			placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), m.replicas(), n.cfg.Logger)
 			return nil
 		}},
+		{"shed leases", 50 * time.Millisecond, n.shedLeases},
 		{"balance ranges", 250 * time.Millisecond, (&balancer{n: n, m: m}).balance},
 		{"split a range", 250 * time.Millisecond, (&splitter{n: n, m: m, whole: map[uint64]uint64{}}).split},
 		{"forget old transactions", 10 * time.Second, m.gateway.ForgetAttempts},

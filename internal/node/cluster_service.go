@@ -40,7 +40,7 @@ func (n *Node) ownStatus(m *member) *kvpb.NodeStatus {
 			}
 		}
 	}
-	own.State, own.Reason = status.State.String(), status.Reason
+	own.State, own.Reason, own.DiskFull = status.State.String(), cmp.Or(status.Reason, n.diskTrouble(m)), n.space.Full()
 	return own
 }
 

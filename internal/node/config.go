@@ -55,6 +55,8 @@ type Config struct {
 	Insecure   bool
 	CacheBytes int64
 	LogBytes   int64
+	// ReserveBytes is the free space below which the disk counts as full.
+	ReserveBytes int64
 	// RangeBytes is the size at which a range that this node leads is split.
 	RangeBytes int64
 	// SnapshotRate is the most bytes per second that it sends as copies of ranges.

@@ -30,6 +30,8 @@ func (m *member) standings(replaceAfter time.Duration) placement.Nodes {
 		switch member := cluster.ByID(record, id); {
 		case member == nil || member.Leaving:
 			nodes[id] = placement.Leaving
+		case slices.Contains(inService, id) && m.diskFull(id):
+			nodes[id] = placement.Away
 		case slices.Contains(inService, id):
 			nodes[id] = placement.Serving
 		case m.peers.AwayFor(id) < replaceAfter:

@@ -91,7 +91,7 @@ func (n *Node) openMember(life context.Context) (_ *member, err error) {
 	}
 	m.peers = cluster.NewPeers(local, m.monitor)
 	m.store, err = replica.Open(replica.Config{
-		Node: id, FS: n.cfg.FS, Dir: n.cfg.Dir, CacheBytes: n.cfg.CacheBytes, LogBytes: n.cfg.LogBytes, SnapshotRate: n.cfg.SnapshotRate,
+		Node: id, FS: n.cfg.FS, Dir: n.cfg.Dir, Space: n.space, CacheBytes: n.cfg.CacheBytes, LogBytes: n.cfg.LogBytes, SnapshotRate: n.cfg.SnapshotRate,
 		Source: n.source, Clock: m.monitor.Clock(), StartMark: m.monitor.StartMark(), Transport: m.peers, Logger: n.cfg.Logger,
 	})
 	if err != nil {

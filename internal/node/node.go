@@ -23,7 +23,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/cluster"
-	"github.com/tidemark-kv/tidemark/internal/datadir"
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/gateway"
 	"github.com/tidemark-kv/tidemark/internal/placement"
 	"github.com/tidemark-kv/tidemark/rpc"
@@ -44,6 +44,7 @@ type Node struct {
 	source   *hlc.Skewed
 	faults   *rpc.Faults     // nil unless they are allowed
 	identity *certs.Identity // nil without certificates
+	space    *disk.Space
 	newcomer *cluster.Newcomer
 	member   atomic.Pointer[member] // nil until the node has a cluster
 	health   *health.Server
@@ -61,7 +62,7 @@ func New(cfg Config) (_ *Node, err error) {
 	n := &Node{cfg: cfg, source: hlc.NewSkewed(cfg.Source, cfg.ClockSkew), health: health.NewServer()}
 	n.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	if err := n.open(); err != nil {
-		return nil, errors.Join(err, n.close())
+		return nil, disk.Advise(errors.Join(err, n.close()), cfg.Dir)
 	}
 	return n, nil
 }
@@ -83,11 +84,10 @@ func (n *Node) open() (err error) {
 	} else if dial.Credentials, err = n.secure(self.Address); err != nil {
 		return kvpb.Invalid("--certs: %v", err)
 	}
-	dir, err := datadir.Open(n.cfg.FS, n.cfg.Dir)
+	dir, err := n.openDisk()
 	if err != nil {
 		return err
 	}
-	n.closers = append(n.closers, dir.Close)
 	self.Uid = dir.Identity().Uid
 
 	local := cluster.Local{Dir: dir, Self: self, MaxOffset: n.cfg.MaxOffset, Source: n.source, Dial: dial, Logger: n.cfg.Logger}
@@ -150,6 +150,7 @@ func (n *Node) Run(ctx context.Context) error {
 	var parts sync.WaitGroup
 	parts.Go(func() { stop(server.Serve(n.grpcListener)) })
 	parts.Go(func() { stop(web.Serve(n.httpListener)) })
+	parts.Go(func() { n.space.Watch(life) })
 	parts.Go(func() { stop(n.runMember(life)) })
 	n.cfg.Logger.Info("listening", "grpc", n.Address(), "http", n.HTTPAddress(), "version", n.cfg.Version)
 
@@ -164,7 +165,7 @@ func (n *Node) Run(ctx context.Context) error {
 	parts.Wait()
 	err = errors.Join(err, n.close())
 	if cause := context.Cause(life); !errors.Is(cause, context.Canceled) {
-		return errors.Join(cause, err)
+		return disk.Advise(errors.Join(cause, err), n.cfg.Dir)
 	}
 	return err
 }

@@ -13,7 +13,7 @@ type Standing int
 
 const (
 	// Away nodes keep their replicas, since they may be back soon. So does one that
-	// this node has not heard of yet.
+	// this node has not heard of yet, and one whose disk is full.
 	Away Standing = iota
 	// Serving nodes take new ones.
 	Serving

@@ -62,22 +62,25 @@ func (n Nodes) content(d *peerpb.Descriptor, want int) bool {
 // and takes no new ones. It goes on until no such lease is left.
 func HandOver(ctx context.Context, store *replica.Store, log *slog.Logger) {
 	store.Drain()
-	for busy := true; busy; {
-		busy = false
-		var transfers sync.WaitGroup
-		for _, r := range store.Replicas() {
-			d, followers := r.Followers()
-			if followers = slices.DeleteFunc(followers, func(f replica.Follower) bool { return !f.CanLead() }); len(followers) == 0 {
-				continue
-			}
-			busy = true
-			transfers.Go(func() {
-				if err := r.Transfer(ctx, &peerpb.Transfer{Node: followers[d.Id%uint64(len(followers))].Node}); err != nil {
-					log.Warn("could not hand over a lease", "range", d.Id, "error", err)
-				}
-			})
-		}
-		transfers.Wait()
-		busy = busy && rpc.Sleep(ctx, time.Millisecond) == nil
+	for Shed(ctx, store, log) && rpc.Sleep(ctx, time.Millisecond) == nil {
 	}
+}
+
+// Shed tries once to move each such lease, and reports whether there was any.
+func Shed(ctx context.Context, store *replica.Store, log *slog.Logger) (busy bool) {
+	var transfers sync.WaitGroup
+	defer transfers.Wait()
+	for _, r := range store.Replicas() {
+		d, followers := r.Followers()
+		if followers = slices.DeleteFunc(followers, func(f replica.Follower) bool { return !f.CanLead() }); len(followers) == 0 {
+			continue
+		}
+		busy = true
+		transfers.Go(func() {
+			if err := r.Transfer(ctx, &peerpb.Transfer{Node: followers[d.Id%uint64(len(followers))].Node}); err != nil {
+				log.Warn("could not hand over a lease", "range", d.Id, "error", err)
+			}
+		})
+	}
+	return busy
 }

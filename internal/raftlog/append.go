@@ -86,8 +86,8 @@ func (l *Log) Align(group, index, term uint64) error {
 	}
 	g := l.Group(group)
 	if index < g.base.index {
-		return fmt.Errorf("raft log of group %d is truncated through index %d, but its state is only at %d: applied state was lost",
-			group, g.base.index, index)
+		return fmt.Errorf("raft log of group %d is truncated through index %d, but its state is only at %d: %w",
+			group, g.base.index, index, ErrStateLost)
 	}
 	state := g.state
 	state.commit = max(state.commit, index)

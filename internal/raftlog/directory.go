@@ -85,6 +85,15 @@ func (d *directory) segmentNumbers() ([]uint64, error) {
 	return numbers, nil
 }
 
+// Exists reports whether a log has been created in dir.
+func Exists(fs vfs.FS, dir string) (bool, error) {
+	numbers, err := (&directory{fs: fs, path: dir}).segmentNumbers()
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	return len(numbers) > 0, err
+}
+
 func (d *directory) missing(number uint64) error {
 	return fmt.Errorf("%w: %s is missing", ErrCorrupt, d.segmentPath(number))
 }

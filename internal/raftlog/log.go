@@ -8,12 +8,15 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/iolock"
 )
 
 var (
 	// ErrCorrupt means that data which had been synced is damaged or missing.
-	ErrCorrupt = errors.New("raft log is corrupt")
+	ErrCorrupt = fmt.Errorf("raft log is %w", disk.ErrCorrupt)
+	// ErrStateLost means that a state machine has gone back behind its log's truncation.
+	ErrStateLost = errors.New("applied state was lost")
 	// ErrClosed is returned by calls that need the disk after [Log.Close].
 	ErrClosed = errors.New("raft log is closed")
 )

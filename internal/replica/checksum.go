@@ -32,7 +32,7 @@ func (r *Replica) beginChecksum(st *peerpb.RangeState) {
 		var sum []byte
 		if err == nil {
 			sum, err = state.Checksum(ctx, it, st)
-			err = errors.Join(err, it.Close())
+			err = r.store.failedRead(errors.Join(err, it.Close()))
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()

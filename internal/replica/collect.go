@@ -38,6 +38,7 @@ func (r *Replica) Collect(ctx context.Context, before hlc.Timestamp) (freed uint
 		cmd, resume, err := r.store.engine.Garbage(r.state.Load(), key, before)
 		switch {
 		case err != nil:
+			err = r.store.failedRead(err)
 		case len(cmd.Versions) == 0: // looking for garbage takes at most half of a core
 			err = rpc.Sleep(ctx, min(r.store.Source.Boot()-began, time.Second))
 		case !raised: // only what is found after that is sure to stay garbage
@@ -75,11 +76,15 @@ const leastReclaim = 1 << 20
 
 // Reclaim compacts each replica that has had more collected than it still holds, once
 // that has paused. Pebble would get to it only if other writes made it.
+//
+// On a full disk any garbage is worth it, including what the last run may have left.
 func (s *Store) Reclaim(ctx context.Context) error {
+	full := s.Space.Full()
 	for _, r := range s.Replicas() {
 		st, freed := r.state.Load(), r.freed.Load()
 		paused := freed == r.freedBefore
-		if r.freedBefore = freed; !paused || freed < max(st.Bytes, leastReclaim) {
+		urgent := full && (freed > 0 || !r.reclaimed && st.Threshold != 0)
+		if r.freedBefore = freed; !urgent && (!paused || freed < max(st.Bytes, leastReclaim)) {
 			continue
 		}
 		spans := state.Spans(st.Range)
@@ -88,6 +93,10 @@ func (s *Store) Reclaim(ctx context.Context) error {
 			return err
 		}
 		r.freed.Add(-freed)
+		r.reclaimed = true
+	}
+	if full {
+		return s.flush(ctx) // after which Pebble looks for blob files to rewrite
 	}
 	return nil
 }

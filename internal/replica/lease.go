@@ -40,8 +40,8 @@ func (p promise) over(now time.Duration, clock hlc.Timestamp) bool {
 type grant struct {
 	sent  time.Duration
 	bound hlc.Timestamp
-	// draining is set by a node that is about to stop.
-	draining bool
+	// draining is set by a node that wants no leases, and full if its disk is.
+	draining, full bool
 }
 
 // lease is what a leader has been promised in its term.
@@ -49,6 +49,7 @@ type lease struct {
 	grants map[uint64]grant // each replica's latest, by Raft ID
 	// majority is the newest grant that a majority of the voters has matched.
 	majority grant
+	anyFull  bool // of the other voters
 }
 
 func (l *lease) add(from uint64, g grant, voters []uint64) {
@@ -64,8 +65,10 @@ func (l *lease) add(from uint64, g grant, voters []uint64) {
 // recount must also follow each change of the voters.
 func (l *lease) recount(voters []uint64) {
 	sent, bounds := make([]time.Duration, 0, 8), make([]hlc.Timestamp, 0, 8)
+	l.anyFull = false
 	for _, id := range voters {
-		sent, bounds = append(sent, l.grants[id].sent), append(bounds, l.grants[id].bound)
+		g := l.grants[id]
+		sent, bounds, l.anyFull = append(sent, g.sent), append(bounds, g.bound), l.anyFull || g.full
 	}
 	slices.Sort(sent)
 	slices.Sort(bounds)

@@ -146,9 +146,11 @@ func (s *Store) writeLog() (err error) {
 			}
 			updates = append(updates, u)
 		}
+		s.logging.step()
 		if err := s.log.Append(updates); err != nil {
 			return fmt.Errorf("writing the Raft log: %w", err)
 		}
+		s.logging.rest()
 		for _, t := range tasks {
 			t.finish(&t.r.appending)
 		}
@@ -184,12 +186,14 @@ func (s *Store) apply() (err error) {
 		}
 		for _, t := range tasks {
 			for _, e := range t.m.Entries {
+				s.applying.step()
 				if err := t.r.applyEntry(e); err != nil {
 					return fmt.Errorf("range %d: %w", t.r.rangeID, err)
 				}
 			}
 			t.finish(&t.r.applying)
 		}
+		s.applying.rest()
 	}
 }
 

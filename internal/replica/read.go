@@ -184,6 +184,9 @@ func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page
 	if !held || tenancy%2 == 1 || r.tenancy.Load() != tenancy {
 		return nil, kvpb.Unavailable("range %d on node %d no longer holds the key", r.rangeID, r.store.Node)
 	}
+	if err != nil {
+		err = r.store.failedRead(err)
+	}
 	needs := view.Timestamp
 	switch read.Kind {
 	case peerpb.Read_DIFF, peerpb.Read_UNCHANGED, peerpb.Read_CHANGES:

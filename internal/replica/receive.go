@@ -21,10 +21,10 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 		}
 	case m.WantSnapshot != 0:
 		if r := s.Replica(m.RangeId); r != nil {
-			r.seed(m.WantSnapshot)
+			r.seed(m.WantSnapshot, m.SmallerThan)
 		}
 	case m.Beat != nil:
-		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load()}
+		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load() || s.Unfit(), Full: s.Space.Full()}
 		for _, b := range m.Beat.Ranges {
 			if r := s.Replica(b.RangeId); r != nil && r.follow(b, hlc.Timestamp(m.Beat.Bound)) {
 				ack.Ranges = append(ack.Ranges, &peerpb.RangeBeat{RangeId: b.RangeId, Term: b.Term, Follower: b.Follower})
@@ -34,7 +34,7 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 	case m.Ack != nil:
 		for _, b := range m.Ack.Ranges {
 			if r := s.Replica(b.RangeId); r != nil {
-				r.acknowledged(b, grant{time.Duration(m.Ack.Sent), hlc.Timestamp(m.Ack.Bound), m.Ack.Draining})
+				r.acknowledged(b, grant{time.Duration(m.Ack.Sent), hlc.Timestamp(m.Ack.Bound), m.Ack.Draining, m.Ack.Full})
 			}
 		}
 	default:
@@ -54,7 +54,7 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 func (r *Replica) receive(m *raftpb.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.pauses > 0 || m.GetTo() != r.id {
+	if r.pauses > 0 || m.GetTo() != r.id || r.store.Space.Exhausted() && r.declines(m) {
 		return
 	}
 	if m.GetType() == raftpb.MsgAppResp && m.GetReject() && m.GetRejectHint() == 0 && r.store.Source.Boot() < r.youngUntil {

@@ -2,6 +2,8 @@ package replica
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"slices"
@@ -46,6 +48,7 @@ type Replica struct {
 	collecting  chan struct{} // holds a value during Collect
 	freed       atomic.Uint64 // bytes collected since the last compaction
 	freedBefore uint64        // Reclaim's alone
+	reclaimed   bool          // likewise: it has compacted the replica in this run
 
 	// mu guards the rest. Stamping a write, listing it as in flight and admitting
 	// a read all happen under it, so no read can miss a write stamped below it.
@@ -64,7 +67,8 @@ type Replica struct {
 	checksum     *checksum
 	awaitedUntil time.Duration // the tail goes on between another node's calls
 	tail         tail
-	seeding      bool // it is sending a snapshot without leading
+	seeding      bool // it is sending a snapshot that Raft has not asked for
+	refused      refusal
 
 	news      []*raftpb.Message // see holdBack
 	newsTimer *time.Timer
@@ -242,6 +246,17 @@ func (r *Replica) notify() {
 type storage struct {
 	*raftlog.Group
 	r *Replica
+}
+
+// Entries stops the node if the log cannot be read. Raft would panic at the error, and
+// takes a short answer as a limit on size.
+func (s storage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
+	entries, err := s.Group.Entries(lo, hi, maxSize)
+	if err != nil && !errors.Is(err, raft.ErrCompacted) && !errors.Is(err, raft.ErrUnavailable) {
+		s.r.store.stop(fmt.Errorf("reading the Raft log: %w", err))
+		return nil, nil
+	}
+	return entries, err
 }
 
 func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {

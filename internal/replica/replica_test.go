@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -72,6 +73,7 @@ func play(t *testing.T, lead time.Duration, test func(*script)) {
 			Node: 1, FS: vfs.NewMem(), Dir: "/", CacheBytes: 1 << 20, LogBytes: 1 << 20, Source: simulated{time.Now()}, Transport: s,
 			Clock: hlc.NewClock(func() hlc.Timestamp { return hlc.FromTime(time.Now()) }, 500*time.Millisecond), Logger: slog.New(slog.DiscardHandler),
 		}
+		cfg.Space = disk.NewSpace(cfg.FS, cfg.Dir, cfg.Logger)
 		if lead != 0 {
 			cfg.StartMark = cfg.Clock.Physical().Add(lead)
 		}

@@ -37,7 +37,8 @@ func (s *Store) ReceiveSnapshot(ctx context.Context, next func() (*peerpb.Snapsh
 	if st.GetRange() == nil || chunk.Replica == 0 || ReplicaOn(st.Range, s.Node) != chunk.Replica {
 		return fmt.Errorf("the snapshot is not for a replica on node %d", s.Node)
 	}
-	if _, err := s.roomFor(st.Range); err != nil {
+	r, err := s.roomFor(st.Range)
+	if err := cmp.Or(err, s.affords(st, r)); err != nil {
 		return err
 	}
 	files := &tables{store: s, dir: s.FS.PathJoin(s.incomingDir(), rand.Text()), spans: state.Spans(st.Range), markers: s.db.NewBatch()}
@@ -224,7 +225,7 @@ func (t *tables) open() error {
 		return err
 	}
 	t.paths, t.bytes = append(t.paths, path), 0
-	t.w = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	t.w = sstable.NewWriter(objstorageprovider.NewFileWritable(s.Space.Sparing(file)), s.options.MakeWriterOptions(0, s.db.TableFormat()))
 	return nil
 }
 

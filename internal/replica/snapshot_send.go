@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc"
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
@@ -22,10 +24,13 @@ const (
 // seed sends a snapshot to a voter that has none of the range, because it got the
 // parent's state from after the split. The range may have no leader without its vote.
 // Committed state is safe to take from any replica.
-func (r *Replica) seed(to uint64) {
+//
+// With smallerThan, the voter has no room for the log, and the range must have shrunk below that.
+func (r *Replica) seed(to, smallerThan uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.seeding || r.store.ctx.Err() != nil || r.pauses > 0 || r.Leader() != 0 || r.store.Source.Boot() < r.youngUntil || !slices.Contains(r.Descriptor().Voters, to) {
+	wanted := smallerThan == 0 && r.Leader() == 0 || r.state.Load().Bytes < smallerThan
+	if !wanted || r.seeding || r.store.ctx.Err() != nil || r.pauses > 0 || r.store.Source.Boot() < r.youngUntil || !slices.Contains(r.Descriptor().Voters, to) {
 		return
 	}
 	r.seeding = true
@@ -54,7 +59,11 @@ func (r *Replica) sendSnapshot(to uint64) {
 	if err == nil {
 		r.log.Info("sent a snapshot", "to", NodeOf(to), "took", (s.Source.Boot() - began).Round(time.Millisecond))
 	} else {
-		r.log.Warn("could not send a snapshot", "to", NodeOf(to), "error", err)
+		level := slog.LevelWarn
+		if kvpb.AsError(s.failedRead(err)).Code == kvpb.Error_NO_SPACE {
+			level = slog.LevelDebug // it may go on for days, and that node has said so
+		}
+		r.log.Log(s.ctx, level, "could not send a snapshot", "to", NodeOf(to), "error", err)
 		outcome = raft.SnapshotFailure
 		if rpc.Sleep(s.ctx, snapshotPause) != nil {
 			return

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/iolock"
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
 	"github.com/tidemark-kv/tidemark/internal/state"
@@ -44,6 +46,8 @@ type Config struct {
 	Node uint64
 	FS   vfs.FS
 	Dir  string
+	// Space is that of Dir. Without it, there is always room.
+	Space *disk.Space
 	// CacheBytes is shared equally by Pebble's blocks and the newest versions.
 	CacheBytes int64
 	// LogBytes is how much Raft log is kept for followers that are away. One that
@@ -87,6 +91,9 @@ type Store struct {
 	beatNow chan struct{}
 	// draining is set once the node wants no more leases.
 	draining atomic.Bool
+	// stalled is set while the log writer or the applier is stuck.
+	stalled           atomic.Bool
+	logging, applying progress
 
 	throttle   *rate.Limiter
 	sending    chan struct{} // a slot for each snapshot that is being sent
@@ -104,6 +111,7 @@ type replicaSet struct {
 
 // Open opens or creates a store. It does nothing until Run.
 func Open(cfg Config) (_ *Store, err error) {
+	cfg.Space = cmp.Or(cfg.Space, new(disk.Space))
 	s := &Store{
 		Hub:      feed.NewHub(),
 		Config:   cfg,
@@ -122,17 +130,12 @@ func Open(cfg Config) (_ *Store, err error) {
 		// A beat's bound is at most a lease ahead of a clock that this node accepted.
 		s.forgotten.extend(cfg.Source.Boot(), cfg.StartMark.Add(leaseDuration))
 	}
-	s.options.FS, s.options.DisableWAL, s.options.Logger = cfg.FS, true, libraryLog{cfg.Logger.With("from", "pebble")}
-	s.options.EnsureDefaults()
-	if s.db, err = pebble.Open(cfg.FS.PathJoin(cfg.Dir, "data"), s.options); err != nil {
-		return nil, fmt.Errorf("opening the storage engine: %w", err)
+	if err := s.openFiles(); err != nil {
+		return nil, s.explain(err)
 	}
-	s.engine = state.NewEngine(s.db, cfg.CacheBytes/2)
-	if s.log, err = raftlog.Open(cfg.FS, cfg.FS.PathJoin(cfg.Dir, "log"), cfg.LogBytes/4); err != nil {
-		return nil, errors.Join(err, s.db.Close())
-	}
-	if err := errors.Join(cfg.FS.RemoveAll(s.incomingDir()), s.load()); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if err := s.load(); err != nil {
+		s.stop(err) // so that closing flushes nothing
+		return nil, errors.Join(s.explain(err), s.Close())
 	}
 	return s, nil
 }
@@ -206,7 +209,7 @@ func (s *Store) Bootstrap(key, value []byte) error {
 // invariant breaks, which it returns. Either way every waiting call is released.
 func (s *Store) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { s.stop(nil) })()
-	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.makeDurable, s.beat, s.truncate, s.announceExpiries} {
+	for _, loop := range []func() error{s.schedule, s.writeLog, s.apply, s.makeDurable, s.beat, s.truncate, s.watchStalls, s.announceExpiries} {
 		s.jobs.Go(func() { s.stop(loop()) })
 	}
 	s.jobs.Wait()
@@ -217,7 +220,7 @@ func (s *Store) Run(ctx context.Context) error {
 		r.mu.Unlock()
 	}
 	if err := context.Cause(s.ctx); !errors.Is(err, context.Canceled) {
-		return err
+		return s.explain(err)
 	}
 	return nil
 }

@@ -131,7 +131,7 @@ func (r *Replica) mayVote(m *raftpb.Message) bool {
 
 // campaign stands for election once the leader has been silent for a lease.
 func (r *Replica) campaign(now time.Duration) {
-	if now < r.electAt {
+	if now < r.electAt || r.store.stalled.Load() {
 		return
 	}
 	// A sole voter can have promised only itself. If it just seems to be one while
@@ -174,7 +174,7 @@ func (r *Replica) Transfer(ctx context.Context, to *peerpb.Transfer) error {
 		return kvpb.Invalid("node %d has no replica of range %d", node, r.rangeID)
 	}
 	if !slices.ContainsFunc(r.followers(), func(f Follower) bool { return f.Node == node && f.CanLead() }) {
-		return kvpb.Unavailable("node %d cannot lead range %d yet: it is unreachable, stopping, or still catching up", node, r.rangeID)
+		return kvpb.Unavailable("node %d cannot lead range %d yet: it is unreachable, stopping, still catching up, or its disk is full or stalled", node, r.rangeID)
 	}
 	t := r.tenure
 	if err := r.propose(); err != nil {

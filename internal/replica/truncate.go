@@ -127,7 +127,9 @@ func (r *Replica) needs(index uint64, patient bool) (needed bool) {
 	now := r.store.Source.Boot()
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		heard, ok := r.tenure.heard[id]
-		needed = needed || ok && now-heard < catchUpTime && max(p.Match, p.PendingSnapshot) < index
+		// A full disk has no room for a longer log, nor would a full follower take it.
+		roomy := !r.store.Space.Full() && !r.tenure.lease.grants[id].full
+		needed = needed || ok && roomy && now-heard < catchUpTime && max(p.Match, p.PendingSnapshot) < index
 	})
 	return needed
 }

@@ -28,6 +28,7 @@ type write struct {
 	age      uint64
 	claim    *claim // once a lock has blocked it
 	reserved bool   // its transaction may hold reservations here
+	repeat   bool   // its request is answered, so it needs no room
 
 	batch *batch
 	index int
@@ -36,8 +37,8 @@ type write struct {
 }
 
 // Write stamps a command, replicates it and returns its result. It takes over
-// cmd. An error is UNAVAILABLE if the command will never apply, and
-// OUTCOME_UNKNOWN if it may.
+// cmd. An error is OUTCOME_UNKNOWN if the command may apply, and otherwise it
+// never will.
 func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Result, error) {
 	w := &write{cmd: cmd, size: cmd.SizeVT() + commandOverhead}
 	if w.size > maxCommandBytes {
@@ -54,7 +55,7 @@ func (r *Replica) Write(ctx context.Context, cmd *peerpb.Command) (*peerpb.Resul
 		}
 	}()
 	for {
-		turn, err := r.submit(w)
+		turn, err := r.submitOrRepeat(w)
 		if turn == nil && err == nil {
 			result, err := r.outcome(ctx, w)
 			if err != nil || len(result.BlockedBy) == 0 {
@@ -132,6 +133,11 @@ func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 	t, cmd := r.tenure, w.cmd
 	if d := r.Descriptor(); !kvpb.Holds(d.Start, d.End, cmd.Key) {
 		return nil, kvpb.Unavailable("range %d does not hold the key", r.rangeID)
+	}
+	if (t.lease.anyFull || r.store.Space.Full()) && !w.repeat {
+		if err := r.lacksRoom(cmd); err != nil {
+			return nil, err
+		}
 	}
 	// Refusing these would only keep the locks that others are waiting for.
 	settles := cmd.Kind == peerpb.Command_RESOLVE || cmd.Kind == peerpb.Command_INQUIRE

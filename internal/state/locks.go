@@ -63,6 +63,11 @@ func (ls *Locks) Of(attempt []byte) *Lock {
 	return nil
 }
 
+// Serve reports whether a lock belongs to an attempt at a command's request.
+func (ls *Locks) Serve(cmd *peerpb.Command) bool {
+	return slices.ContainsFunc(ls.All(), func(l *Lock) bool { return l.prepare.SameRequest(cmd) })
+}
+
 // Writing returns the first lock that may yet write one of the keys at or below
 // ts, and its stamp; or else nil and hlc.Max.
 func (ls *Locks) Writing(keys kvpb.Spans, ts hlc.Timestamp) (*Lock, hlc.Timestamp) {
@@ -107,7 +112,7 @@ func (ls *Locks) blocking(cmd *peerpb.Command) (oldest *Lock) {
 	footprint := cmd.Footprint()
 	for _, l := range all {
 		p := l.prepare
-		twin := len(p.Record) > 0 && p.Lane == cmd.Lane && p.Sequence == cmd.Sequence && bytes.Equal(p.Record, cmd.Record)
+		twin := p.SameRequest(cmd)
 		// A fence must not cost its own holder the lock, nor outlast the lease that it saw.
 		if p.Fence != nil && (cmd.Kind == peerpb.Command_LOCK && cmd.Token != 0 || cmd.Stamp >= l.result.ValidUntil) {
 			continue

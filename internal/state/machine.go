@@ -81,6 +81,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) ([]*peerpb.Result, erro
 	for i, cmd := range entry.Commands {
 		var err error
 		if results[i], err = m.run(cmd); err != nil {
+			_ = m.closeReader() // it only repeats the error, but Pebble cannot close while it is open
 			return nil, fmt.Errorf("applying log entry %d: %w", index, err)
 		}
 		// Writes timed for one moment share a stamp, and may span entries.
@@ -146,12 +147,17 @@ func (m *Machine) data() (_ *mvcc.Reader, err error) {
 	return m.reader, err
 }
 
+func (m *Machine) closeReader() error {
+	r := m.reader
+	if m.reader = nil; r == nil {
+		return nil
+	}
+	return r.Close()
+}
+
 func (m *Machine) commit() error {
-	if r := m.reader; r != nil {
-		m.reader = nil
-		if err := r.Close(); err != nil {
-			return err
-		}
+	if err := m.closeReader(); err != nil {
+		return err
 	}
 	if err := errors.Join(m.records.save(m.batch, m.state.Closed), Save(m.batch, m.state)); err != nil {
 		return err

@@ -70,6 +70,17 @@ func (rs *records) lane(cmd *peerpb.Command) (*peerpb.Lane, error) {
 	return r.Lanes[cmd.Lane], nil
 }
 
+// Answered reports whether a range would answer a stamped command from its records,
+// without evaluating it.
+func (e *Engine) Answered(rangeID uint64, cmd *peerpb.Command) (bool, error) {
+	if len(cmd.Record) == 0 {
+		return false, nil
+	}
+	rs := newRecords(e.DB, rangeID)
+	lane, err := rs.lane(cmd)
+	return err == nil && earlierResult(lane, cmd) != nil, err
+}
+
 // earlierResult returns the answer to a command that must not be evaluated, or nil.
 func earlierResult(lane *peerpb.Lane, cmd *peerpb.Command) *peerpb.Result {
 	kept := cmd.Stamp <= lane.KeepUntil

@@ -127,8 +127,10 @@ type NodeStatus struct {
 	// Its wall clock minus that of the node that answered.
 	OffsetMs float64 `protobuf:"fixed64,7,opt,name=offset_ms,json=offsetMs,proto3" json:"offset_ms,omitempty"`
 	// The ranges of users' keys that it holds, and those that it leads.
-	Replicas      uint32 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
-	Leases        uint32 `protobuf:"varint,9,opt,name=leases,proto3" json:"leases,omitempty"`
+	Replicas uint32 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Leases   uint32 `protobuf:"varint,9,opt,name=leases,proto3" json:"leases,omitempty"`
+	// It has less free space than its reserve.
+	DiskFull      bool `protobuf:"varint,10,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +226,13 @@ func (x *NodeStatus) GetLeases() uint32 {
 		return x.Leases
 	}
 	return 0
+}
+
+func (x *NodeStatus) GetDiskFull() bool {
+	if x != nil {
+		return x.DiskFull
+	}
+	return false
 }
 
 type ClocksRequest struct {
@@ -1548,7 +1557,7 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x0eStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12-\n" +
-	"\x05nodes\x18\x02 \x03(\v2\x17.tidemark.v1.NodeStatusR\x05nodes\"\xe3\x01\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x17.tidemark.v1.NodeStatusR\x05nodes\"\x80\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -1559,7 +1568,9 @@ const file_kvpb_cluster_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1b\n" +
 	"\toffset_ms\x18\a \x01(\x01R\boffsetMs\x12\x1a\n" +
 	"\breplicas\x18\b \x01(\rR\breplicas\x12\x16\n" +
-	"\x06leases\x18\t \x01(\rR\x06leases\"\x0f\n" +
+	"\x06leases\x18\t \x01(\rR\x06leases\x12\x1b\n" +
+	"\tdisk_full\x18\n" +
+	" \x01(\bR\bdiskFull\"\x0f\n" +
 	"\rClocksRequest\"\x9f\x01\n" +
 	"\x0eClocksResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\"\n" +

@@ -48,6 +48,7 @@ var grpcCodes = map[Error_Code]codes.Code{
 	Error_FENCED:            codes.FailedPrecondition,
 	Error_CONFLICT:          codes.Aborted,
 	Error_PERMISSION_DENIED: codes.PermissionDenied,
+	Error_NO_SPACE:          codes.ResourceExhausted,
 }
 
 // GRPCStatus lets a handler return e as it is.

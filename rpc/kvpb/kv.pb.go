@@ -105,6 +105,9 @@ const (
 	Error_CONFLICT Error_Code = 9
 	// The grant of a lock has ended, and nothing was written. gRPC: FAILED_PRECONDITION.
 	Error_FENCED Error_Code = 10
+	// Too few of the range's nodes have room on their disks, and nothing was written.
+	// Reads, deletes and collection go on. gRPC: RESOURCE_EXHAUSTED.
+	Error_NO_SPACE Error_Code = 11
 )
 
 // Enum value maps for Error_Code.
@@ -121,6 +124,7 @@ var (
 		8:  "PERMISSION_DENIED",
 		9:  "CONFLICT",
 		10: "FENCED",
+		11: "NO_SPACE",
 	}
 	Error_Code_value = map[string]int32{
 		"INTERNAL":          0,
@@ -134,6 +138,7 @@ var (
 		"PERMISSION_DENIED": 8,
 		"CONFLICT":          9,
 		"FENCED":            10,
+		"NO_SPACE":          11,
 	}
 )
 
@@ -3612,7 +3617,7 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\n" +
 	"NowRequest\"+\n" +
 	"\vNowResponse\x12\x1c\n" +
-	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xc7\x03\n" +
+	"\ttimestamp\x18\x01 \x01(\x06R\ttimestamp\"\xd5\x03\n" +
 	"\x05Error\x12+\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x17.tidemark.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -3622,7 +3627,7 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\x05retry\x18\x06 \x01(\v2\x18.tidemark.v1.TransactionR\x05retry\x12\x1f\n" +
 	"\vneeds_reads\x18\a \x01(\bR\n" +
 	"needsReads\x12\x16\n" +
-	"\x06oldest\x18\b \x01(\x06R\x06oldest\"\xc7\x01\n" +
+	"\x06oldest\x18\b \x01(\x06R\x06oldest\"\xd5\x01\n" +
 	"\x04Code\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\x14\n" +
@@ -3636,7 +3641,8 @@ const file_kvpb_kv_proto_rawDesc = "" +
 	"\bCONFLICT\x10\t\x12\n" +
 	"\n" +
 	"\x06FENCED\x10\n" +
-	"\"G\n" +
+	"\x12\f\n" +
+	"\bNO_SPACE\x10\v\"G\n" +
 	"\x05Frame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\x04R\x03ids\x12\x16\n" +

@@ -202,7 +202,10 @@ type RaftMessage struct {
 	// Answers a request for a vote: this replica, by its Raft ID, has no state to vote with.
 	WantSnapshot uint64 `protobuf:"varint,6,opt,name=want_snapshot,json=wantSnapshot,proto3" json:"want_snapshot,omitempty"`
 	// A RESOLVE for the range's leader, which needs no answer.
-	Post          *Command `protobuf:"bytes,7,opt,name=post,proto3" json:"post,omitempty"`
+	Post *Command `protobuf:"bytes,7,opt,name=post,proto3" json:"post,omitempty"`
+	// With want_snapshot: the replica has no room for the entries that it lacks, but
+	// has for a snapshot of fewer bytes than this.
+	SmallerThan   uint64 `protobuf:"varint,8,opt,name=smaller_than,json=smallerThan,proto3" json:"smaller_than,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -286,6 +289,13 @@ func (x *RaftMessage) GetPost() *Command {
 	return nil
 }
 
+func (x *RaftMessage) GetSmallerThan() uint64 {
+	if x != nil {
+		return x.SmallerThan
+	}
+	return 0
+}
+
 // A beat renews the lease of, and closes a timestamp in, ranges that the sender
 // leads.
 type Beat struct {
@@ -295,8 +305,9 @@ type Beat struct {
 	// The lease's bound.
 	Bound  uint64       `protobuf:"fixed64,2,opt,name=bound,proto3" json:"bound,omitempty"`
 	Ranges []*RangeBeat `protobuf:"bytes,3,rep,name=ranges,proto3" json:"ranges,omitempty"`
-	// In an acknowledgement: the node is about to stop, and wants no leases.
+	// In an acknowledgement: the node wants no leases, and whether its disk is full.
 	Draining      bool `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
+	Full          bool `protobuf:"varint,5,opt,name=full,proto3" json:"full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +366,13 @@ func (x *Beat) GetRanges() []*RangeBeat {
 func (x *Beat) GetDraining() bool {
 	if x != nil {
 		return x.Draining
+	}
+	return false
+}
+
+func (x *Beat) GetFull() bool {
+	if x != nil {
+		return x.Full
 	}
 	return false
 }
@@ -1736,7 +1754,7 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x05Empty\"\\\n" +
 	"\tRaftFrame\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x06R\x05clock\x129\n" +
-	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\x83\x02\n" +
+	"\bmessages\x18\x02 \x03(\v2\x1d.tidemark.peer.v1.RaftMessageR\bmessages\"\xa6\x02\n" +
 	"\vRaftMessage\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12*\n" +
@@ -1744,12 +1762,14 @@ const file_peerpb_peer_proto_rawDesc = "" +
 	"\x03ack\x18\x04 \x01(\v2\x16.tidemark.peer.v1.BeatR\x03ack\x12\x1b\n" +
 	"\twant_beat\x18\x05 \x01(\bR\bwantBeat\x12#\n" +
 	"\rwant_snapshot\x18\x06 \x01(\x04R\fwantSnapshot\x12-\n" +
-	"\x04post\x18\a \x01(\v2\x19.tidemark.peer.v1.CommandR\x04post\"\x81\x01\n" +
+	"\x04post\x18\a \x01(\v2\x19.tidemark.peer.v1.CommandR\x04post\x12!\n" +
+	"\fsmaller_than\x18\b \x01(\x04R\vsmallerThan\"\x95\x01\n" +
 	"\x04Beat\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x03R\x04sent\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\x06R\x05bound\x123\n" +
 	"\x06ranges\x18\x03 \x03(\v2\x1b.tidemark.peer.v1.RangeBeatR\x06ranges\x12\x1a\n" +
-	"\bdraining\x18\x04 \x01(\bR\bdraining\"\xc1\x01\n" +
+	"\bdraining\x18\x04 \x01(\bR\bdraining\x12\x12\n" +
+	"\x04full\x18\x05 \x01(\bR\x04full\"\xc1\x01\n" +
 	"\tRangeBeat\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +

@@ -2,7 +2,12 @@
 // public API.
 package peerpb
 
-import "github.com/tidemark-kv/tidemark/rpc/kvpb"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+)
 
 // Reads reports whether the request's answer may be large.
 func (r *RangeRequest) Reads() bool { return r.Read != nil && r.Read.Kind <= Read_CHANGES }
@@ -20,6 +25,17 @@ func (r *Read) Span() *kvpb.Span {
 
 // Prepares reports whether the command is a share of an attempt.
 func (c *Command) Prepares() bool { return c.Attempt != nil && c.Kind <= Command_COMMIT }
+
+// AddsData reports whether the command may store a value.
+func (c *Command) AddsData() bool {
+	return c.Kind == Command_PUT || c.Kind == Command_INCREMENT ||
+		c.Kind == Command_COMMIT && slices.ContainsFunc(c.Versions, func(v *kvpb.Version) bool { return !v.Deleted })
+}
+
+// SameRequest reports whether both commands answer to one request's record.
+func (c *Command) SameRequest(o *Command) bool {
+	return len(c.Record) > 0 && c.Lane == o.Lane && c.Sequence == o.Sequence && bytes.Equal(c.Record, o.Record)
+}
 
 // Footprint is the keys that a command depends on, and those that it may change.
 type Footprint struct{ Reads, Writes kvpb.Spans }
