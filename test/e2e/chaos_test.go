@@ -19,15 +19,17 @@ import (
 var chaosDuration = flag.Duration("chaos.duration", 0, "run TestChaos for at least this long, on both sizes of cluster at once")
 
 const (
-	chaosThinkTime = 300 * time.Millisecond
+	// A long run has the time to make its calls more slowly, and leaves the cores to others.
+	shortThinkTime, longThinkTime = 300 * time.Millisecond, 600 * time.Millisecond
 	// chaosRetention outlasts any stall of a watch or an audit that would not fail the test anyway.
-	chaosRetention = patience
+	chaosRetention = 2 * patience
+	auditPause     = 2 * time.Second
 	// chaosSplits bounds the ranges that a run adds, however long it is.
 	chaosSplits = 40
 	// chaosOvertime is how much longer a slow machine gets to reach enough successes.
 	chaosOvertime = 3 * patience
 	// Each kind of call must succeed this often for each minute, on top of leastSuccesses.
-	successesPerMinute = 5
+	successesPerMinute = 3
 )
 
 // The sizes run side by side, but not beside other tests.
@@ -49,7 +51,9 @@ func startChaosCluster(t *testing.T, size int) *cluster {
 	for i, n := range c.nodes {
 		n.skew = time.Duration(i) * 300 * time.Millisecond / time.Duration(size-1)
 	}
-	c.thinkTime = chaosThinkTime
+	if c.thinkTime = shortThinkTime; *chaosDuration > 0 {
+		c.thinkTime = longThinkTime
+	}
 	c.found()
 	eventually(t, "a short retention", func(ctx context.Context) error {
 		_, err := c.client.Configure(ctx, &kvpb.Settings{RetentionMs: uint64(chaosRetention.Milliseconds())})
@@ -63,10 +67,10 @@ func startChaosCluster(t *testing.T, size int) *cluster {
 
 func runChaos(c *cluster) {
 	timeline, keys, txns := c.startTimeline(chaosRetention), c.startTraffic(everyVerb), c.startLists()
-	sessions := c.startSessions(keysPerScan+2, 2*chaosThinkTime)
+	sessions := c.startSessions(keysPerScan+2, 2*c.thinkTime)
 	locks, followers := c.startLocks(keys), c.startFollowerReads(sessions)
 	keys.repeat(func(*rand.Rand) error {
-		time.Sleep(chaosRetention / 30)
+		time.Sleep(auditPause)
 		return unless(keys.audit(c.t.Context()), client.ErrUnavailable)
 	})
 	rng := dice(-1)
@@ -80,7 +84,7 @@ func runChaos(c *cluster) {
 		keyKinds(check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.Delete, check.Increment),
 		[]string{transaction, sessionWrite, sessionFollowerRead}, followerReadKinds, lockKinds, timelineKinds())
 	// Readers hold history back for up to a minute more.
-	if *chaosDuration >= 5*chaosRetention {
+	if *chaosDuration >= 3*chaosRetention {
 		kinds = append(kinds, agedRead)
 	}
 	end := now() + *chaosDuration

@@ -12,5 +12,9 @@
 //
 //	go test ./test/e2e -run Linearizable -duration 5m -seed 42
 //
+// TestChaos has all the traffic and all the faults at once, on three nodes and on five:
+//
+//	go test ./test/e2e -run TestChaos -chaos.duration 30m -timeout 0
+//
 // The seed fixes the faults and each worker's dice, but not how they interleave.
 package e2e

@@ -66,13 +66,12 @@ var (
 	// The node's replicas move away. It comes back empty, as a new member, and gets others.
 	replaceFault = fault{"replacement", func(c *cluster, victim *node) func() {
 		victim.mayExit.Store(true)
-		who := victim.name
+		id := fmt.Sprint(victim.awaitState(hlc.Serving).Id) // its name goes when it does
 		awaitNone(c.t, "the replicas of "+victim.name, func(ctx context.Context) (int, error) {
-			answer, err := c.client.Decommission(ctx, who)
+			answer, err := c.client.Decommission(ctx, id)
 			if err != nil || answer.Done {
 				return 0, err
 			}
-			who = fmt.Sprint(answer.Id)
 			return int(answer.Replicas) + 1, nil
 		})
 		if code := victim.wait(); code != 0 {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"testing"
 )
@@ -24,7 +25,9 @@ type portBlock int
 // keeps other tests off it, in other processes too.
 func reservePorts(t *testing.T) portBlock {
 	t.Helper()
-	for first := firstPort; first+portsPerBlock <= lastPort; first += portsPerBlock {
+	// In no fixed order, so that a client left over from another run is unlikely to find it.
+	for _, i := range rand.Perm((lastPort - firstPort) / portsPerBlock) {
+		first := firstPort + i*portsPerBlock
 		lock, err := net.Listen("tcp", loopback(first+portsPerBlock-1))
 		if err != nil {
 			continue

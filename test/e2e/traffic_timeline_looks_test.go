@@ -53,9 +53,21 @@ func (tr *timelineTraffic) look(rng *rand.Rand) error {
 		// A short window keeps a history short.
 		look.From = cmp.Or(look.Timestamp, trueTime(0)).Add(-time.Millisecond - upTo(rng, keptOnRequest))
 	}
+	return tr.perform(pick(rng, tr.nodes), span, look)
+}
+
+// lookFarBack scans the last shelf on both sides of where automatic collection has got to.
+func (tr *timelineTraffic) lookFarBack(rng *rand.Rand) error {
+	tr.think(rng)
+	span, keys := timelineSpan((shelves-1)*keysOnShelf, keysOnShelf)
+	at := trueTime(-tr.retention/2 - upTo(rng, 2*tr.retention))
+	return tr.perform(pick(rng, tr.nodes), span, check.Look{Verb: check.Scan, Moment: check.Past, Keys: keys, Timestamp: at})
+}
+
+func (tr *timelineTraffic) perform(n *node, span client.Span, look check.Look) error {
 	ctx, cancel := context.WithTimeout(tr.t.Context(), 2*hastyTimeout)
 	defer cancel()
-	err := readTimeline(ctx, pick(rng, tr.nodes).client, span, &look)
+	err := readTimeline(ctx, n.client, span, &look)
 
 	tr.mu.Lock()
 	defer tr.mu.Unlock()

@@ -71,6 +71,7 @@ func (c *cluster) startTimeline(retention time.Duration) *timelineTraffic {
 	tr := &timelineTraffic{workers: c.newWorkers(), retention: retention, watched: c.nodes[0].awaitWrite().Timestamp}
 	tr.watch(tr.follow)
 	tr.repeat(tr.collect)
+	tr.repeat(tr.lookFarBack)
 	for range 4 {
 		tr.repeat(tr.edit)
 		tr.repeat(tr.look)
@@ -125,7 +126,7 @@ func (tr *timelineTraffic) moment(rng *rand.Rand) hlc.Timestamp {
 	if events := tr.record.Watch; len(events) > 0 && rng.IntN(2) == 0 {
 		return min(events[len(events)-1-rng.IntN(min(len(events), 16))].Timestamp-hlc.Timestamp(rng.IntN(2)), trueTime(0))
 	}
-	return trueTime(-upTo(rng, pick(rng, []time.Duration{maxOffset, keptOnRequest, 2 * keptOnRequest, 3 * tr.retention})))
+	return trueTime(-upTo(rng, pick(rng, []time.Duration{maxOffset, keptOnRequest, 2 * keptOnRequest, tr.retention})))
 }
 
 // finish stops the traffic, and adds its record to h, once the watch has had all of it.
