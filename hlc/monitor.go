@@ -116,6 +116,14 @@ func (m *Monitor) StartMark() Timestamp { return m.startMark }
 // Status returns the current status. It takes no lock.
 func (m *Monitor) Status() Status { return *m.status.Load() }
 
+// Lagging reports whether the wall clock has run ahead of physical time, and Run has yet to
+// judge that. So it is when a machine wakes from sleep: until then its timestamps are in
+// order, but may be further from the present than the max offset.
+func (m *Monitor) Lagging() bool {
+	due := fromEpoch(sinceEpoch(m.cfg.Source.Wall()) - m.cfg.MaxOffset/10)
+	return m.clock.Last() < due && m.clock.Physical() < due // the first is cheaper, and nearly always enough
+}
+
 // Run watches the clock until ctx ends. It then suspends the clock for good,
 // stores the last timestamp as the mark, and leaves the state at [Starting]
 // without calling OnChange. Call it once, and let it return before closing the

@@ -145,6 +145,9 @@ func (g *Gateway) CheckService() error {
 	if status := g.monitor.Status(); !status.State.InService() {
 		return OutOfService(g.peers.Name(g.peers.ID), status)
 	}
+	if g.monitor.Lagging() {
+		return kvpb.Unavailable("%s has yet to check its clock, which has jumped ahead", g.peers.Name(g.peers.ID))
+	}
 	return nil
 }
 
