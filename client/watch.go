@@ -62,7 +62,7 @@ func (c *Client) Watch(ctx context.Context, span Span, options ...Option) iter.S
 			err = newError(problem)
 		}
 		// Each stream that got anywhere is followed by a new call, with retries of its own.
-		for patience := time.Duration(s.number(optPageTimeout)); err == nil && !w.stopped; patience = 0 {
+		for patience, resuming := time.Duration(s.number(optPageTimeout)), false; err == nil && !w.stopped; patience, resuming = 0, true {
 			way := call{router: c.router, target: leader, key: w.req.Span.Start, patience: patience}
 			err = way.run(ctx, func(n *node) (*kvpb.Error, error) {
 				began, err := w.stream(ctx, n)
@@ -70,6 +70,10 @@ func (c *Client) Watch(ctx context.Context, span Span, options ...Option) iter.S
 					c.router.failed(n)
 					_ = rpc.Sleep(ctx, resumePause) // the next call reports the end of ctx
 					return nil, nil
+				}
+				// Another node gave the timestamp, so it is this one's clock that is behind.
+				if e := kvpb.AsError(err); resuming && e.GetCode() == kvpb.Error_TIMESTAMP_REFUSED && e.Oldest == 0 {
+					return nil, kvpb.Unavailable("%s", e.Message)
 				}
 				return nil, err
 			})
