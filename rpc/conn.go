@@ -31,6 +31,8 @@ const (
 	bufferBytes = 128 << 10
 	// maxStreams bounds one connection's watches and unary calls.
 	maxStreams = 32 << 10
+	// handshakeTimeout is also how long a silent connection keeps a server from stopping.
+	handshakeTimeout = 5 * time.Second
 )
 
 // DialOptions say how to reach a node. The zero value is plain TCP.
@@ -140,6 +142,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.NumStreamWorkers(64),
 		grpc.WaitForHandlers(true),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.InitialWindowSize(windowBytes),
 		grpc.InitialConnWindowSize(4*windowBytes),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
