@@ -2,12 +2,12 @@ package lists
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
+
+	"github.com/tidemark-kv/tidemark/test/check"
 )
 
 // CheckAtomic fails unless each transaction's appends are in the final lists once if it
@@ -107,10 +107,9 @@ func findCycle(edges [][]int) []int {
 	return nil
 }
 
-// CheckFresh fails if a transaction missed an append that had been acknowledged, or read
-// by another, before it began. That holds only while clocks are within the max offset.
-func (h *History) CheckFresh() error {
-	// known[key][i] is when it was first known that the list is longer than i.
+// growth returns, for each key and each i, when a caller first knew that the list is
+// longer than i.
+func (h *History) growth() map[string][]time.Duration {
 	known := map[string][]time.Duration{}
 	for _, t := range slices.SortedFunc(slices.Values(h.Txns), func(a, b Txn) int { return cmp.Compare(a.End, b.End) }) {
 		for _, op := range t.Ops {
@@ -123,6 +122,13 @@ func (h *History) CheckFresh() error {
 			}
 		}
 	}
+	return known
+}
+
+// CheckFresh fails if a transaction missed an append that had been acknowledged, or read
+// by another, before it began. That holds only while clocks are within the max offset.
+func (h *History) CheckFresh() error {
+	known := h.growth()
 	for _, t := range h.Txns {
 		for _, op := range t.Ops {
 			if missed := known[op.Key][len(op.Read):]; !t.Past && len(missed) > 0 && missed[0] < t.Start {
@@ -169,27 +175,24 @@ func (h *History) CheckWatches() error {
 	return nil
 }
 
-// Check runs every checker. inSync says that the clocks stayed within the max offset.
+// Check runs every checker, and names the promises that were broken. inSync says that the
+// clocks stayed within the max offset.
 func (h *History) Check(inSync bool) error {
 	if err := h.CheckAtomic(); err != nil {
+		return check.Broken("Durable or Once", err)
+	}
+	err := errors.Join(
+		check.Broken("Current", h.CheckSerializable()),
+		check.Broken("Repeatable", h.CheckRepeatable()),
+		check.Broken("Ordered", h.CheckOrdered()),
+		check.Broken("Sessions", h.CheckSessions()),
+		check.Broken("Watched", h.CheckWatches()),
+	)
+	if !inSync {
 		return err
 	}
-	err := errors.Join(h.CheckSerializable(), h.CheckWatches())
-	if inSync {
-		err = errors.Join(err, h.CheckFresh())
-	}
-	return err
+	return errors.Join(err, check.Broken("Current", h.CheckFresh()), check.Broken("Sessions", h.CheckStaleness()))
 }
 
-// Verify is [History.Check], which also saves a history that fails, as JSON.
-func (h *History) Verify(inSync bool) error {
-	fault := h.Check(inSync)
-	if fault == nil {
-		return nil
-	}
-	file, err := os.CreateTemp("", "tidemark-history-*.json")
-	if err != nil {
-		return errors.Join(fault, err)
-	}
-	return errors.Join(fmt.Errorf("%w\nthe history is in %s", fault, file.Name()), json.NewEncoder(file).Encode(h), file.Close())
-}
+// Verify is [History.Check], which also saves a history that fails.
+func (h *History) Verify(inSync bool) error { return check.SaveIfFailed(h, h.Check(inSync)) }

@@ -1,17 +1,22 @@
 package lists
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
 
-// good has one transaction that appends to a and b, and a later one that reads both.
+// good has one transaction that appends to a and b, a later one that reads both, one of
+// unknown outcome, and a stale read.
 func good() *History {
 	return &History{
 		Txns: []Txn{
-			{Start: 1, End: 2, Outcome: Committed, Ops: []Op{{Key: "a", Append: 1}, {Key: "b", Append: 2}}},
-			{Start: 3, End: 4, Outcome: Committed, Ops: []Op{{Key: "a", Read: []int{1}}, {Key: "b", Read: []int{2}, Append: 3}}},
-			{Start: 3, End: 4, Outcome: Unknown, Ops: []Op{{Key: "a", Read: []int{1}, Append: 4}}},
+			{Start: 1, End: 2, Outcome: Committed, Session: 1, Timestamp: 10, Ops: []Op{{Key: "a", At: 5, Append: 1}, {Key: "b", At: 5, Append: 2}}},
+			{Start: 3, End: 4, Outcome: Committed, Session: 1, Timestamp: 20, Ops: []Op{
+				{Key: "a", Read: []int{1}, At: 12, Version: 10}, {Key: "b", Read: []int{2}, At: 12, Version: 10, Append: 3},
+			}},
+			{Start: 3, End: 4, Outcome: Unknown, Session: 2, Ops: []Op{{Key: "a", Read: []int{1}, At: 14, Version: 10, Append: 4}}},
+			{Start: 7, End: 8, Outcome: Committed, Session: 3, Past: true, Bound: 5, Ops: []Op{{Key: "b", Read: []int{2}, At: 19, Version: 10, Staleness: 3}}},
 		},
 		Final:   map[string][]int{"a": {1}, "b": {2, 3}},
 		Watches: [][]Event{{{"a", []int{1}, 10, false}, {"b", []int{2}, 10, true}, {"", nil, 15, true}, {"b", []int{2, 3}, 20, true}}},
@@ -20,6 +25,7 @@ func good() *History {
 
 func TestEachCheckerNoticesABadHistory(t *testing.T) {
 	atomic, serializable, fresh, watches := (*History).CheckAtomic, (*History).CheckSerializable, (*History).CheckFresh, (*History).CheckWatches
+	repeatable, ordered, sessions, staleness := (*History).CheckRepeatable, (*History).CheckOrdered, (*History).CheckSessions, (*History).CheckStaleness
 	for name, tc := range map[string]struct {
 		check func(*History) error
 		spoil func(*History)
@@ -42,14 +48,29 @@ func TestEachCheckerNoticesABadHistory(t *testing.T) {
 		"a repeated event":       {watches, func(h *History) { h.Watches[0][3].List = []int{2} }, "change 2"},
 		"a mark ahead of events": {watches, func(h *History) { h.Watches[0][2].Timestamp = 20 }, "came after"},
 		"a torn transaction":     {watches, func(h *History) { h.Watches[0][0].Last, h.Watches[0][1].Timestamp = true, 11 }, "came within"},
+
+		"a commit below a read that missed it": {repeatable, func(h *History) { h.Txns[3].Ops[0].At = 21 }, "but the read"},
+		"a list that was empty again":          {repeatable, func(h *History) { h.Txns[3].Ops[0] = Op{Key: "b", At: 19} }, "but the read"},
+		"an event at another timestamp":        {repeatable, func(h *History) { h.Watches[0][3].Timestamp = 18 }, "a watch"},
+		"a commit at its snapshot":             {ordered, func(h *History) { h.Txns[1].Timestamp = 12 }, "not above"},
+		"an unknown below its snapshot": {ordered, func(h *History) {
+			h.Txns[3].Ops[0] = Op{Key: "a", Read: []int{1, 4}, At: 19, Version: 13}
+		}, "not above"},
+		"a session that missed its write": {sessions, func(h *History) { h.Txns[3].Session = 1 }, "went back"},
+		"a session that went back":        {sessions, func(h *History) { h.Txns[2].Session = 1 }, "not ordered"},
+		"staler than its bound":           {staleness, func(h *History) { h.Txns[3].Bound = 2 }, "past its bound"},
+		"staler than it said":             {staleness, func(h *History) { h.Txns[3].Ops[0].Staleness = 2 }, "missed"},
 	} {
 		h := good()
-		if err := tc.check(h); err != nil {
+		if err := errors.Join(tc.check(h), h.Check(true)); err != nil {
 			t.Fatalf("%s: the good history failed: %v", name, err)
 		}
 		tc.spoil(h)
 		if err := tc.check(h); err == nil || !strings.Contains(err.Error(), tc.words) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.words)
+		}
+		if h.Check(true) == nil {
+			t.Errorf("%s: it passed as a whole", name)
 		}
 	}
 }

@@ -29,8 +29,8 @@ func Key(lane int) string { return fmt.Sprint(Prefix, lane) }
 
 // Traffic makes transactions and watches, and records them. It is safe for concurrent use.
 type Traffic struct {
-	began   time.Time
-	appends atomic.Int64
+	began             time.Time
+	appends, sessions atomic.Int64
 
 	mu      sync.Mutex // guards the rest
 	history History
@@ -40,61 +40,30 @@ type Traffic struct {
 // NewTraffic returns traffic with an empty history.
 func NewTraffic() *Traffic { return &Traffic{began: time.Now()} }
 
-// Transact runs one random transaction, and reports whether it committed. It returns
-// only the errors that no fault excuses.
+// Transact runs one random transaction in a session of its own, and reports whether it
+// committed. It returns only the errors that no fault excuses.
 func (tr *Traffic) Transact(ctx context.Context, c *client.Client, rng *rand.Rand) (committed bool, err error) {
-	var attempts []Txn
-	session, generation := client.WithSession(client.NewSession()), tr.appends.Load()/(Lanes*appendsPerKey)
-	keys := rng.Perm(Lanes)[:1+rng.IntN(3)]
-	type getter func(context.Context, string) (client.Item, error)
-	run := func(get getter, tx *client.Tx, past bool) error {
-		// A later attempt may keep the first one's snapshot, so all begin together.
-		start := time.Since(tr.began)
-		if len(attempts) > 0 {
-			start = attempts[0].Start
-		}
-		attempts = append(attempts, Txn{Start: start, Outcome: Aborted, Past: past})
-		t := &attempts[len(attempts)-1]
-		for _, lane := range keys {
-			op := Op{Key: fmt.Sprint(Key(lane), "/", generation)}
-			item, err := get(ctx, op.Key)
-			if op.Read, err = decode(item.Value, err); err != nil {
-				return err
-			}
-			if tx != nil && rng.IntN(3) > 0 {
-				op.Append = int(tr.appends.Add(1))
-				value, _ := json.Marshal(append(op.Read[:len(op.Read):len(op.Read)], op.Append)) // numbers always can be
-				err = tx.Put(op.Key, value)
-			}
-			if t.Ops = append(t.Ops, op); err != nil {
-				return err
-			}
-		}
-		return nil
+	t, err := tr.NewSession().Transact(ctx, c, rng)
+	return t.Outcome == Committed, err
+}
+
+// LiveKeys returns n of the keys that are being fought over.
+func (tr *Traffic) LiveKeys(rng *rand.Rand, n int) (keys []string) {
+	generation := tr.appends.Load() / (Lanes * appendsPerKey)
+	for _, lane := range rng.Perm(Lanes)[:n] {
+		keys = append(keys, fmt.Sprint(Key(lane), "/", generation))
 	}
-	switch rng.IntN(6) {
-	case 0:
-		err = c.View(ctx, func(v *client.View) error { return run(v.Get, nil, false) }, session)
-	case 1:
-		err = c.View(ctx, func(v *client.View) error { return run(v.Get, nil, true) }, session, client.MaxStaleness(time.Second))
-	default:
-		_, err = c.Txn(ctx, func(tx *client.Tx) error { return run(tx.Get, tx, false) }, session)
-	}
-	switch last := &attempts[len(attempts)-1]; {
-	case err == nil:
-		last.Outcome, committed = Committed, true
-	case errors.Is(err, client.ErrUnknownOutcome):
-		last.Outcome = Unknown
-	case !errors.Is(err, client.ErrUnavailable) && !errors.Is(err, client.ErrConflict) && ctx.Err() == nil:
-		return false, err
-	}
+	return keys
+}
+
+// Earlier returns a random one of the last n attempts, or the zero Txn.
+func (tr *Traffic) Earlier(rng *rand.Rand, n int) Txn {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	for _, t := range attempts {
-		t.End = time.Since(tr.began)
-		tr.history.Txns = append(tr.history.Txns, t)
+	if txns := tr.history.Txns; len(txns) > 0 {
+		return txns[len(txns)-1-rng.IntN(min(n, len(txns)))]
 	}
-	return committed, nil
+	return Txn{}
 }
 
 func decode(value []byte, err error) (list []int, _ error) {
@@ -160,4 +129,11 @@ func (tr *Traffic) Finish(ctx context.Context, c *client.Client) (*History, erro
 			return &h, fmt.Errorf("a watch has not caught up: %w", err)
 		}
 	}
+}
+
+// SoFar returns the history without the final lists: enough to read, but not to check.
+func (tr *Traffic) SoFar() *History {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return &History{Txns: tr.history.Txns, Watches: slices.Clone(tr.history.Watches)}
 }
