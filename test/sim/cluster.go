@@ -70,6 +70,19 @@ func (c *Cluster) Kill(random *rand.Rand, powerCut bool, nodes ...int) {
 	}
 }
 
+// Pause stops a machine, as far as it or anyone else can tell: it hears nothing, says
+// nothing and sees no time pass. Its goroutines do run on, since stopping one that holds
+// a mutex would stop the bubble's clock. For asleep, see [Clock.Thaw].
+func (c *Cluster) Pause(i int, asleep bool) (resume func()) {
+	m := c.Machines[i]
+	c.Network.SetPaused(m.IP, true)
+	m.Clock.Freeze()
+	return func() {
+		m.Clock.Thaw(asleep)
+		c.Network.SetPaused(m.IP, false)
+	}
+}
+
 // Client returns a client on a machine of its own, and that machine's address.
 func (c *Cluster) Client(cfg client.Config) (*client.Client, netip.Addr) {
 	c.t.Helper()

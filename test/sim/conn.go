@@ -50,6 +50,9 @@ func (c *conn) send(s segment) {
 		return
 	}
 	s.due = time.Now().Add(c.net.trip(c.local.Addr(), c.remote.Addr()))
+	if c.net.loses(c.local.Addr(), c.remote.Addr()) {
+		s.due = s.due.Add(resendTime)
+	}
 	if c.peer.incoming = append(c.peer.incoming, s); len(c.peer.incoming) == 1 {
 		c.peer.wake()
 	}

@@ -89,7 +89,7 @@ func (h *Host) connect(to netip.AddrPort) (net.Conn, error) {
 	n := h.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if h.unplugged || !n.passes(h.ip, to.Addr()) || !n.passes(to.Addr(), h.ip) {
+	if h.unplugged || n.paused[h.ip] || !n.joined(h.ip, to.Addr()) || !n.joined(to.Addr(), h.ip) {
 		return nil, nil
 	}
 	l := n.listeners[to]

@@ -24,6 +24,7 @@ const minSync, syncJitter = 100 * time.Microsecond, 3 * time.Millisecond
 type Disk struct {
 	stalledUntil atomic.Int64 // Unix nanoseconds
 	failing      atomic.Bool
+	failed       atomic.Bool
 }
 
 // Stall holds up the syncs that begin within a duration until it has passed.
@@ -34,6 +35,9 @@ func (d *Disk) Stall(duration time.Duration) {
 // SetFailing makes syncs fail, or work again.
 func (d *Disk) SetFailing(failing bool) { d.failing.Store(failing) }
 
+// Sound reports whether no sync has failed, and none is about to.
+func (d *Disk) Sound() bool { return !d.failing.Load() && !d.failed.Load() }
+
 func (d *Disk) inject(op errorfs.Op) error {
 	isSync := op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
 	if !isSync || path.Base(op.Path) != "MARK" && path.Base(path.Dir(op.Path)) != "log" {
@@ -41,6 +45,7 @@ func (d *Disk) inject(op errorfs.Op) error {
 	}
 	time.Sleep(max(time.Until(time.Unix(0, d.stalledUntil.Load())), minSync+rand.N(syncJitter)))
 	if d.failing.Load() {
+		d.failed.Store(true)
 		return ErrSyncFailed
 	}
 	return nil

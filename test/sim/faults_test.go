@@ -11,25 +11,35 @@ import (
 type fault struct {
 	name  string
 	start func(strike) (heal func())
+	// least is added to the time that it lasts.
+	least time.Duration
 }
 
+// failover is about how long the others take to replace a silent leader.
+const failover = 900 * time.Millisecond
+
+// faults are those of every climate.
 var faults = []fault{
-	{"partition", strike.partition},
-	{"cut random directions", strike.cutDirections},
-	{"delay", strike.delay},
-	{"lose and duplicate packets", strike.garblePackets},
-	{"reset connections", strike.reset},
-	{"crash a node", func(s strike) func() { return s.crash(s.node) }},
-	{"crash every node", func(s strike) func() { return s.crash(s.random.Perm(len(s.Machines))...) }},
-	{"fail syncs", strike.failSyncs},
-	{"stall syncs", strike.stallSyncs},
-	{"drift a clock", strike.drift},
-	{"step a clock", strike.step},
-	{"step the wild clock far", strike.stepFar},
-	{"split", strike.split},
-	{"transfer a lease", strike.transfer},
-	{"add a node, or decommission one", strike.changeMembers},
+	{"partition", strike.partition, 0},
+	{"cut random directions", strike.cutDirections, 0},
+	{"delay", strike.delay, 0},
+	{"change the routes", strike.reroute, 0},
+	{"lose and duplicate packets", strike.garblePackets, 0},
+	{"reset connections", strike.reset, 0},
+	{"pause a machine", func(s strike) func() { return s.pauseAs(false) }, failover},
+	{"stop a node and start it", strike.restart, 0},
+	{"crash a node", func(s strike) func() { return s.crash(s.node) }, 0},
+	{"crash every node", func(s strike) func() { return s.crash(s.all()...) }, 0},
+	{"fail syncs", strike.failSyncs, 0},
+	{"stall syncs", strike.stallSyncs, 0},
+	{"split", strike.split, 0},
+	{"transfer a lease", strike.transfer, 0},
+	{"add a node, or decommission one", strike.changeMembers, 0},
 }
+
+func (s strike) all() []int { return s.random.Perm(len(s.Machines)) }
+
+func (s strike) some() []int { return s.all()[s.random.IntN(len(s.Machines)):] }
 
 // disturb edits each direction, between nodes or clients, that choose picks. Healing
 // also ends an overlapping fault of the same kind in those directions.
@@ -58,22 +68,28 @@ func (s strike) cut(choose func(from, to netip.Addr) bool) func() {
 	return s.disturb(choose, func(l *Link) { l.Cut = true }, func(l *Link) { l.Cut = false })
 }
 
-// partition parts a minority from the other nodes, one way or both. Clients still
-// reach both sides, which is what tempts an old leader.
 func (s strike) partition() func() {
-	minority := map[netip.Addr]bool{s.Machines[s.node].IP: true}
-	if len(s.Machines) >= 5 {
-		minority[pick(s.random, s.Machines...).IP] = true
+	return s.part(pick(s.random, "in", "out", "both", "both"), s.all()[:1+s.random.IntN((len(s.Machines)-1)/2)]...)
+}
+
+// part cuts some nodes from the others: the ways "in", "out" or "both". Clients still
+// reach both sides, which is what tempts an old leader.
+func (s strike) part(ways string, nodes ...int) func() {
+	inside := map[netip.Addr]bool{}
+	for _, i := range nodes {
+		inside[s.Machines[i].IP] = true
 	}
-	ways := pick(s.random, "in", "out", "both", "both")
-	s.logf("cutting %v: %s", minority, ways)
+	s.logf("cutting %v: %s", inside, ways)
 	return s.cut(func(from, to netip.Addr) bool {
 		if slices.Contains(s.clientIPs, from) || slices.Contains(s.clientIPs, to) {
 			return false
 		}
-		return minority[from] && !minority[to] && ways != "in" || minority[to] && !minority[from] && ways != "out"
+		return inside[from] != inside[to] && (ways == "both" || ways == "in" && inside[to] || ways == "out" && inside[from])
 	})
 }
+
+// deafen may keep a node from hearing the others, and so from learning that it is wrong.
+func (s strike) deafen(node int) func() { return s.part(pick(s.random, "in", "both", "neither"), node) }
 
 func (s strike) cutDirections() func() {
 	return s.cut(func(_, _ netip.Addr) bool { return s.random.IntN(5) == 0 })
@@ -86,8 +102,26 @@ func (s strike) delay() func() {
 	return s.disturb(s.half, func(l *Link) { l.Delay = delay }, func(l *Link) { l.Delay = 0 })
 }
 
+// reroute makes the ways to one node long, or random ways, and may make the rest lossy. That
+// lasts until the next time. Round trips stay short enough to measure clocks by, but a
+// client can outrun the nodes' own news.
+func (s strike) reroute() func() {
+	remote, uneven, loss := pick(s.random, s.Machines...).IP, s.random.IntN(4) == 0, pick(s.random, 0, 0.05, 0.1)
+	for _, from := range s.Machines {
+		for _, to := range s.Machines {
+			s.Network.Change(from.IP, to.IP, func(l *Link) {
+				if l.Latency, l.Loss = 0, loss; uneven && s.random.IntN(2) == 0 || !uneven && to.IP == remote {
+					l.Latency, l.Loss = between(s.random, 10*time.Millisecond, 25*time.Millisecond), 0
+				}
+			})
+		}
+	}
+	return nil
+}
+
 func (s strike) garblePackets() func() {
-	return s.disturb(s.half, func(l *Link) { l.Loss, l.Duplication = 0.5, 0.5 }, func(l *Link) { l.Loss, l.Duplication = 0, 0 })
+	loss := pick(s.random, 0.02, 0.5)
+	return s.disturb(s.half, func(l *Link) { l.Loss, l.Duplication = loss, 0.5 }, func(l *Link) { l.Loss, l.Duplication = 0, 0 })
 }
 
 func (s strike) reset() func() {
@@ -95,8 +129,35 @@ func (s strike) reset() func() {
 	return nil
 }
 
+// pauseAs spares the wild node, which is timed for how soon it leaves service.
+func (s strike) pauseAs(asleep bool) func() {
+	if s.paused[s.node] || s.node == s.wild {
+		return nil
+	}
+	s.paused[s.node] = true
+	resume, hear := s.Pause(s.node, asleep), s.deafen(s.node)
+	return func() {
+		resume()
+		delete(s.paused, s.node)
+		// So that clients may find it before it hears what it has missed.
+		s.errands.Go(func() {
+			time.Sleep(50 * time.Millisecond)
+			hear()
+		})
+	}
+}
+
+// restart is as by SIGTERM, after which a node trusts a lower high-water mark. It spares
+// those that may be ending by themselves, and a paused one, which would not hear it.
+func (s strike) restart() func() {
+	if !s.down[s.node] && !s.paused[s.node] && s.node != s.leaver && s.Machines[s.node].Disk.Sound() {
+		s.Restart(s.node)
+	}
+	return nil
+}
+
 func (s strike) crash(nodes ...int) func() {
-	nodes = slices.DeleteFunc(nodes, func(i int) bool { return s.down[i] })
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(i int) bool { return s.down[i] })
 	s.Kill(s.random, s.random.IntN(2) == 0, nodes...)
 	for _, i := range nodes {
 		s.down[i] = true
@@ -119,30 +180,6 @@ func (s strike) failSyncs() func() {
 func (s strike) stallSyncs() func() {
 	s.Machines[s.node].Disk.Stall(s.lasts)
 	return nil
-}
-
-// drift stays within the 5% by which a lease lets two clocks' rates differ.
-func (s strike) drift() func() {
-	clock := s.Machines[s.node].Clock
-	clock.SetDrift(pick(s.random, -0.02, 0.02))
-	return func() {
-		clock.SetDrift(0)
-		clock.SetOffset(0)
-	}
-}
-
-// step keeps the clocks within the max offset of each other.
-func (s strike) step() func() { return s.stepWithin(s.node, 150*time.Millisecond) }
-
-func (s strike) stepFar() func() {
-	return s.stepWithin(s.wild, pick(s.random, time.Second, time.Hour))
-}
-
-func (s strike) stepWithin(node int, most time.Duration) func() {
-	clock, offset := s.Machines[node].Clock, between(s.random, -most, most)
-	s.logf("the clock of %s is off by %v", s.Config(node).Name, offset)
-	clock.SetOffset(offset)
-	return func() { clock.SetOffset(0) }
 }
 
 // errand makes an admin's call in the background. Other faults may well defeat it.
@@ -171,7 +208,7 @@ func (s strike) transfer() func() {
 func (s strike) changeMembers() func() {
 	if !s.grown && (s.leaver >= 0 || s.random.IntN(2) == 0) {
 		s.grown = true
-		s.logf("added %s", s.Config(s.Add()).Name)
+		s.traffic.visit(s.world, s.addNode())
 		return nil
 	}
 	if s.leaver < 0 {

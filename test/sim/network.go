@@ -12,14 +12,20 @@ import (
 type Link struct {
 	// Cut loses packets. Streams hold their bytes until it ends, as TCP does.
 	Cut bool
-	// Delay is the most that is added to a trip. Packets overtake each other.
+	// Latency is added to every trip.
+	Latency time.Duration
+	// Delay is the most that is added at random. Packets overtake each other.
 	Delay time.Duration
-	// Loss and Duplication are a packet's chances, from 0 to 1.
+	// Loss and Duplication are a packet's chances, from 0 to 1. A stream resends what
+	// is lost, which holds up all that follows it.
 	Loss, Duplication float64
 }
 
 // Even a healthy trip takes time, or an exchange of messages could stop the clock.
 const minTrip, tripJitter = 200 * time.Microsecond, 600 * time.Microsecond
+
+// resendTime is how long a stream takes to make up for a loss.
+const resendTime = 60 * time.Millisecond
 
 type direction struct{ from, to netip.Addr }
 
@@ -29,6 +35,7 @@ type Network struct {
 	random    *rand.Rand
 	links     map[direction]Link
 	dark      map[netip.Addr]bool // machines without power, which do not even refuse
+	paused    map[netip.Addr]bool
 	listeners map[netip.AddrPort]*listener
 	sockets   map[netip.AddrPort]*packetSocket
 	conns     map[*conn]bool
@@ -37,7 +44,7 @@ type Network struct {
 // NewNetwork returns a healthy network.
 func NewNetwork(seed uint64) *Network {
 	return &Network{
-		random: rand.New(rand.NewPCG(seed, 0)), links: map[direction]Link{}, dark: map[netip.Addr]bool{},
+		random: rand.New(rand.NewPCG(seed, 0)), links: map[direction]Link{}, dark: map[netip.Addr]bool{}, paused: map[netip.Addr]bool{},
 		listeners: map[netip.AddrPort]*listener{}, sockets: map[netip.AddrPort]*packetSocket{}, conns: map[*conn]bool{},
 	}
 }
@@ -61,6 +68,15 @@ func (n *Network) Reset(machine netip.Addr) {
 			c.reset()
 		}
 	}
+}
+
+// SetPaused holds all that a machine sends and is sent, or ends that. Its kernel still
+// accepts connections.
+func (n *Network) SetPaused(machine netip.Addr, paused bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.paused[machine] = paused
+	n.wakeAll()
 }
 
 // Host is one run of a process on a machine, and implements network.Network.
@@ -114,12 +130,21 @@ func (h *Host) bindable(address string) (netip.AddrPort, error) {
 
 // The rest need mu.
 
-func (n *Network) passes(from, to netip.Addr) bool {
+func (n *Network) joined(from, to netip.Addr) bool {
 	return !n.links[direction{from, to}].Cut && !n.dark[from] && !n.dark[to]
 }
 
+func (n *Network) passes(from, to netip.Addr) bool {
+	return n.joined(from, to) && !n.paused[from] && !n.paused[to]
+}
+
+func (n *Network) loses(from, to netip.Addr) bool {
+	return n.random.Float64() < n.links[direction{from, to}].Loss
+}
+
 func (n *Network) trip(from, to netip.Addr) time.Duration {
-	return minTrip + time.Duration(n.random.Int64N(int64(tripJitter+n.links[direction{from, to}].Delay)))
+	link := n.links[direction{from, to}]
+	return minTrip + link.Latency + time.Duration(n.random.Int64N(int64(tripJitter+link.Delay)))
 }
 
 func (n *Network) wakeAll() {

@@ -49,7 +49,7 @@ func (s *packetSocket) WriteTo(p []byte, address net.Addr) (int, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	link, copies := n.links[direction{s.host.ip, to.Addr()}], 1
-	if s.host.unplugged || !n.passes(s.host.ip, to.Addr()) || n.random.Float64() < link.Loss {
+	if s.host.unplugged || !n.passes(s.host.ip, to.Addr()) || n.loses(s.host.ip, to.Addr()) {
 		copies = 0
 	} else if n.random.Float64() < link.Duplication {
 		copies = 2
@@ -64,7 +64,7 @@ func (s *packetSocket) WriteTo(p []byte, address net.Addr) (int, error) {
 func (n *Network) deliver(p packet, to netip.AddrPort) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s := n.sockets[to]; s != nil && len(s.arrived) < backlog {
+	if s := n.sockets[to]; s != nil && !n.paused[to.Addr()] && len(s.arrived) < backlog {
 		s.arrived <- p
 	}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -30,14 +31,17 @@ type event struct {
 // overlap. Each seed leaves some kinds out, so that the others get to go deeper.
 func (w *world) runFaults(period time.Duration) {
 	kinds := slices.DeleteFunc(slices.Clone(faults), func(fault) bool { return w.random.IntN(3) == 0 })
-	if len(kinds) == 0 {
-		kinds = faults
+	// A third of the faults, or so, are the climate's.
+	for range max(len(kinds)/2, 1) {
+		kinds = append(kinds, pick(w.random, w.climate.faults...))
 	}
 	var events []event
-	for at := time.Duration(0); at < period; at += between(w.random, time.Millisecond, 1200*time.Millisecond) {
+	// Where faults are few, more calls get far enough to race each other.
+	longestGap := pick(w.random, 1200*time.Millisecond, 3*time.Second)
+	for at := time.Duration(0); at < period; at += between(w.random, time.Millisecond, longestGap) {
 		f := pick(w.random, kinds...)
-		s := strike{world: w, random: rand.New(rand.NewPCG(w.random.Uint64(), 0))}
-		s.lasts = between(s.random, time.Millisecond, pick(s.random, 300*time.Millisecond, 2*time.Second, 4*time.Second))
+		s := strike{world: w, random: w.fork()}
+		s.lasts = f.least + between(s.random, time.Millisecond, pick(s.random, 300*time.Millisecond, 2*time.Second, 4*time.Second))
 		var heal func()
 		events = append(events, event{at, func() {
 			s.node = s.random.IntN(len(w.Machines))
@@ -85,7 +89,12 @@ func (w *world) supervise() {
 	}
 }
 
+// logf also keeps the line in the history.
 func (w *world) logf(format string, args ...any) {
 	w.t.Helper()
-	w.t.Logf(time.Now().UTC().Format("15:04:05.000 ")+format, args...)
+	line := fmt.Sprintf("%s (%v) ", time.Now().UTC().Format("15:04:05.000"), time.Since(w.began).Round(time.Millisecond)) + fmt.Sprintf(format, args...)
+	w.t.Log(line)
+	w.logMu.Lock()
+	defer w.logMu.Unlock()
+	w.history.Log = append(w.history.Log, line)
 }

@@ -14,12 +14,19 @@ import (
 var (
 	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to run (default: 1 with -sim.seed, otherwise 4)")
 	firstSeed = flag.Uint64("sim.seed", 0, "the first seed to run (default: 1)")
+	saved     = flag.String("sim.history", "", "a history that a seed saved, to check again instead")
 )
 
 // patience is the real time after which a bubble counts as stuck.
 const patience = 2 * time.Minute
 
 func TestSimulation(t *testing.T) {
+	if *saved != "" {
+		if err := checkSaved(*saved); err != nil {
+			t.Error(err)
+		}
+		return
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a seed's heap is small, and short-lived
 	first, count := max(*firstSeed, 1), *seedCount
 	if count == 0 && *firstSeed == 0 {

@@ -11,10 +11,11 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/internal/node"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/test/lists"
 )
 
 // faultTime is how long new faults keep coming.
-const faultTime = 12 * time.Second
+const faultTime = 10 * time.Second
 
 // world is one seed's cluster. It belongs to the test's goroutine.
 type world struct {
@@ -25,11 +26,24 @@ type world struct {
 	admin     *client.Client // no fault is aimed at its machine
 	clients   []*client.Client
 	clientIPs []netip.Addr
-	errands   sync.WaitGroup // the admin's calls
+	errands   sync.WaitGroup // the admin's calls, and late healing
+	traffic   *traffic
 
-	down map[int]bool // nodes that await a restart, or have left
-	// wild is the one node whose clock may leave the max offset.
-	wild int
+	// began is the origin of the history's times.
+	began   time.Time
+	history history
+	logMu   sync.Mutex // guards history.Log, which errands write too
+
+	climate climate
+	skews   []time.Duration // by node
+	// era is how far ahead of the true time a clock counts as right.
+	era time.Duration
+	// wild is the node with the one bad clock, or -1. It is astray while that is wrong.
+	wild   int
+	astray bool
+
+	down   map[int]bool // nodes that await a restart, or have left
+	paused map[int]bool
 	// leaver is the node that is asked to leave, or -1.
 	leaver int
 	grown  bool // a node has been added
@@ -37,19 +51,20 @@ type world struct {
 
 func simulate(t *testing.T, seed uint64) {
 	w := newWorld(t, seed)
-	load := startTraffic(w)
-	defer load.stop()
+	defer w.saveIfFailed()
+	w.startTraffic()
+	defer w.traffic.stop()
 	w.runFaults(faultTime)
-	t.Log("every fault has healed")
+	w.logf("every fault has healed")
 	checkDeparture(w)
-	checkProgress(w, load)
-	load.stop()
-	checkFailures(w, load)
-	checkCounters(w, load)
-	checkBank(w, load)
-	checkLists(w, load)
+	checkProgress(w)
+	w.traffic.stop()
+	w.logf("successes: %v", w.traffic.successes())
+	w.completeHistory()
+	if err := w.history.check(); err != nil {
+		t.Error(err)
+	}
 	checkReplicas(w)
-	t.Logf("acknowledged: %d increments, %d transfers, %d audits, %d list transactions", load.increments.Load(), load.transfers.Load(), load.audits.Load(), load.appends.Load())
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -59,12 +74,24 @@ func newWorld(t *testing.T, seed uint64) *world {
 	logBytes := pick[int64](random, 16<<10, 256<<10)
 	replaceAfter := pick(random, 2*time.Second, node.DefaultReplaceAfter)
 	replicas := pick(random, 3, size)
-	t.Logf("%d nodes, %d replicas, %d bytes of log, replaced after %v", size, replicas, logBytes, replaceAfter)
 
-	w := &world{t: t, random: random, down: map[int]bool{}, wild: random.IntN(size), leaver: -1}
-	w.Cluster = NewCluster(t, seed, func(_ int, cfg *node.Config) { cfg.LogBytes, cfg.ReplaceAfter = logBytes, replaceAfter })
+	w := &world{
+		t: t, random: random, began: time.Now(), climate: climates[seed%uint64(len(climates))],
+		wild: -1, leaver: -1, down: map[int]bool{}, paused: map[int]bool{},
+	}
+	if w.climate.oneWild {
+		w.wild = random.IntN(size)
+	}
+	w.history = history{Seed: seed, Clocks: clockHistory{Wild: w.wild}}
+	w.logf("%s; %d nodes, %d replicas, %d bytes of log, replaced after %v", w.climate.name, size, replicas, logBytes, replaceAfter)
+	w.Cluster = NewCluster(t, seed, func(_ int, cfg *node.Config) {
+		cfg.MaxOffset, cfg.LogBytes, cfg.ReplaceAfter = maxOffset, logBytes, replaceAfter
+	})
+	for range size + 1 { // one may be added
+		w.skews = append(w.skews, between(random, -w.climate.skew, w.climate.skew))
+	}
 	for range size {
-		w.Add()
+		w.addNode()
 	}
 	w.AwaitFormed()
 	addresses := w.Addresses()
@@ -78,8 +105,27 @@ func newWorld(t *testing.T, seed uint64) *world {
 		kv, ip := w.Client(client.Config{Endpoints: append(addresses[i:size:size], addresses[:i]...), OnlyEndpoints: i > 0})
 		w.clients, w.clientIPs = append(w.clients, kv), append(w.clientIPs, ip)
 	}
+	w.must("split the lists, so that transactions cross ranges from the start", func(ctx context.Context) error {
+		_, err := w.admin.Split(ctx, lists.Key(lists.Lanes/3))
+		if err == nil {
+			_, err = w.admin.Split(ctx, lists.Key(2*lists.Lanes/3))
+		}
+		return err
+	})
+	if random.IntN(4) > 0 {
+		strike{world: w, random: w.fork()}.reroute()
+	}
 	return w
 }
+
+func (w *world) addNode() int {
+	i := w.Add()
+	w.setClock(i, 0)
+	return i
+}
+
+// fork returns a generator for another goroutine, or for draws that must shift no later ones.
+func (w *world) fork() *rand.Rand { return rand.New(rand.NewPCG(w.random.Uint64(), 0)) }
 
 // must repeats a call until it succeeds, and fails the test after a minute.
 func (w *world) must(what string, call func(context.Context) error) {

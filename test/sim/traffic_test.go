@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -15,134 +16,132 @@ import (
 )
 
 const (
-	accounts, balance = 12, 100
-	counters          = 3
-	callTimeout       = 3 * time.Second
+	// callTimeout outlasts a failover, so that calls are resent. hastyTimeout does not, so
+	// that outcomes stay unknown, and new calls keep reaching a node that is cut off.
+	callTimeout, hastyTimeout = 3 * time.Second, 400 * time.Millisecond
 	// thinkTime is the longest pause between a worker's calls. It sets a seed's cost.
-	thinkTime = 150 * time.Millisecond
+	thinkTime = 200 * time.Millisecond
 )
-
-func account(i int) string { return fmt.Sprintf("bank/%02d", i) }
-
-func counter(i int) string { return fmt.Sprintf("count/%d", i) }
-
-func anyKey(random *rand.Rand) string {
-	return pick(random, account(random.IntN(accounts)), counter(random.IntN(counters)), lists.Key(random.IntN(lists.Lanes)))
-}
 
 // traffic calls the cluster, and notes what it is told. It judges nothing.
 type traffic struct {
-	stop                                   func()
-	increments, transfers, audits, appends atomic.Int64 // the successes
-	lists                                  *lists.Traffic
-
-	mu         sync.Mutex // guards the rest until stop
-	counted    [counters][]increment
-	statements [][]client.Item // what each audit saw
-	surprises  []error         // failures that no fault explains
-}
-
-// increment is a call that added 1, or may have.
-type increment struct {
-	began, ended time.Time
-	value        int64 // 0 if the outcome is unknown
-}
-
-func startTraffic(w *world) *traffic {
-	var opening []client.Version
-	for i := range accounts {
-		opening = append(opening, client.Version{Key: account(i), Value: fmt.Append(nil, balance)})
-	}
-	w.must("open the bank", func(ctx context.Context) error {
-		// So that transfers cross ranges from the start.
-		_, splitErr := w.admin.Split(ctx, account(accounts/2))
-		_, listErr := w.admin.Split(ctx, lists.Key(lists.Lanes/2))
-		_, err := w.admin.Import(ctx, opening)
-		return errors.Join(splitErr, listErr, err)
-	})
-
 	// Stopping lets the calls under way finish, so that few outcomes are unknown.
+	stop, stopWatches func()
+	running           context.Context
+	workers           sync.WaitGroup
+
+	began  time.Time
+	lists  *lists.Traffic
+	lastID atomic.Int64
+
+	mu        sync.Mutex // guards the rest, and what it adds to the history
+	history   *history
+	succeeded map[string]int   // by kind
+	doors     []*client.Client // each reaches one node, from a machine that no fault is aimed at
+}
+
+// worker makes one call at a time.
+type worker struct {
+	*traffic
+	random  *rand.Rand
+	kv      *client.Client
+	session *lists.Session
+}
+
+// kind is a kind of call, which reports whether it succeeded.
+type kind struct {
+	name string
+	call func(worker, context.Context) (bool, error)
+}
+
+func (*traffic) kinds() []kind {
+	return []kind{
+		{"increments", worker.increment},
+		{"gets", worker.get},
+		{"transactions", worker.transact},
+		{"transactions", worker.transact},
+		{"reads of the past", worker.revisit},
+	}
+}
+
+func anyKey(random *rand.Rand) string {
+	return pick(random, counter(random.IntN(counters)), lists.Key(random.IntN(lists.Lanes)), lists.Key(random.IntN(lists.Lanes)))
+}
+
+func (w *world) startTraffic() {
+	tr := &traffic{began: time.Now(), lists: lists.NewTraffic(), history: &w.history, succeeded: map[string]int{}}
+	w.traffic, w.began = tr, tr.began
 	running, cancel := context.WithCancel(context.Background())
-	var workers sync.WaitGroup
-	tr := &traffic{stop: func() { cancel(); workers.Wait() }, lists: lists.NewTraffic()}
-	var watches sync.WaitGroup // they go on until the checks are over
-	w.t.Cleanup(watches.Wait)
+	watching, cancelWatches := context.WithCancel(context.Background())
+	var watches sync.WaitGroup
+	tr.running, tr.stop, tr.stopWatches = running, func() { cancel(); tr.workers.Wait() }, func() { cancelWatches(); watches.Wait() }
+	for i := range w.Machines {
+		tr.visit(w, i)
+	}
 	for _, kv := range w.clients {
 		watch := tr.lists.Watch(kv)
-		watches.Go(func() { tr.noteFailure(watch(w.t.Context())) })
-		for _, call := range []func(context.Context, *client.Client, *rand.Rand) error{tr.increment, tr.transfer, tr.audit, tr.append} {
-			random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
-			workers.Go(func() {
-				for rpc.Sleep(running, between(random, time.Millisecond, thinkTime)) == nil {
-					ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-					tr.noteFailure(call(ctx, kv, random))
-					cancel()
-				}
-			})
+		watches.Go(func() { tr.note("watches", false, watch(watching)) })
+		for _, kind := range tr.kinds() {
+			tr.repeat(worker{tr, w.fork(), kv, tr.lists.NewSession()}, kind)
 		}
 	}
-	return tr
 }
 
-func (tr *traffic) noteFailure(err error) {
-	for _, expected := range []error{nil, client.ErrUnavailable, client.ErrUnknownOutcome, client.ErrConflict, context.DeadlineExceeded} {
-		if errors.Is(err, expected) {
-			return
+// visit adds a door to a node, and begins to read its clock.
+func (tr *traffic) visit(w *world, node int) {
+	door, _ := w.Client(client.Config{Endpoints: w.Addresses()[node : node+1], OnlyEndpoints: true})
+	tr.locked(func() { tr.doors = append(tr.doors, door) })
+	name, clock := w.Config(node).Name, w.Machines[node].Clock
+	tr.repeat(worker{traffic: tr, random: rand.New(rand.NewPCG(w.history.Seed, uint64(node))), kv: door}, kind{"readings of clocks", func(w worker, ctx context.Context) (bool, error) {
+		return w.readClock(ctx, node, name, clock)
+	}})
+}
+
+func (tr *traffic) repeat(w worker, k kind) {
+	tr.workers.Go(func() {
+		for rpc.Sleep(tr.running, between(w.random, time.Millisecond, thinkTime)) == nil {
+			w.do(k, callTimeout)
 		}
-	}
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	tr.surprises = append(tr.surprises, fmt.Errorf("at %s: %w", time.Now().UTC().Format("15:04:05.000"), err))
-}
-
-func (tr *traffic) increment(ctx context.Context, kv *client.Client, random *rand.Rand) error {
-	i, began := random.IntN(counters), time.Now()
-	result, err := kv.Increment(ctx, counter(i), 1)
-	if err == nil {
-		tr.increments.Add(1)
-	} else if !errors.Is(err, client.ErrUnknownOutcome) {
-		return err
-	}
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	tr.counted[i] = append(tr.counted[i], increment{began, time.Now(), result.Value})
-	return err
-}
-
-func (tr *traffic) transfer(ctx context.Context, kv *client.Client, random *rand.Rand) error {
-	from, to, amount := account(random.IntN(accounts)), account(random.IntN(accounts)), 1+random.Int64N(9)
-	_, err := kv.Txn(ctx, func(tx *client.Tx) error {
-		_, err := tx.Increment(ctx, from, -amount)
-		if err == nil {
-			_, err = tx.Increment(ctx, to, amount)
-		}
-		return err
 	})
-	if err == nil {
-		tr.transfers.Add(1)
-	}
-	return err
 }
 
-func (tr *traffic) audit(ctx context.Context, kv *client.Client, _ *rand.Rand) error {
-	var items []client.Item
-	for item, err := range kv.Scan(ctx, client.Prefix("bank/")) {
-		if err != nil {
-			return err
+func (w worker) do(k kind, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	succeeded, err := k.call(w, ctx)
+	w.note(k.name, succeeded, err)
+}
+
+func (tr *traffic) note(kind string, succeeded bool, err error) {
+	tr.locked(func() {
+		if succeeded {
+			tr.succeeded[kind]++
 		}
-		items = append(items, item)
-	}
-	tr.audits.Add(1)
+		if !excused(err) {
+			tr.history.Surprises = append(tr.history.Surprises, fmt.Sprintf("among the %s, at %v: %v", kind, time.Since(tr.began), err))
+		}
+	})
+}
+
+func excused(err error) bool {
+	return err == nil || errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrUnknownOutcome) || errors.Is(err, context.DeadlineExceeded)
+}
+
+func (tr *traffic) successes() (counts map[string]int) {
+	tr.locked(func() { counts = maps.Clone(tr.succeeded) })
+	return counts
+}
+
+func (tr *traffic) allDoors() (doors []*client.Client) {
+	tr.locked(func() { doors = tr.doors })
+	return doors
+}
+
+func (tr *traffic) locked(do func()) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	tr.statements = append(tr.statements, items)
-	return nil
+	do()
 }
 
-func (tr *traffic) append(ctx context.Context, kv *client.Client, random *rand.Rand) error {
-	committed, err := tr.lists.Transact(ctx, kv, random)
-	if committed {
-		tr.appends.Add(1)
-	}
-	return err
-}
+// alone keeps a call from leaning on its client's session.
+func alone() client.Option { return client.WithSession(client.NewSession()) }
