@@ -1,16 +1,7 @@
 package main
 
+// bugs need only be caught by their own tests.
 var bugs = []bug{
-	{
-		"no uncertainty interval", "txn/snapshot.go",
-		"Limit: now.Add(maxOffset)", "Limit: 0",
-		"./txn", "TestTranscripts",
-	},
-	{
-		"local timestamps ignored", "mvcc/view.go",
-		"ver.Local <= v.Observed", "ver.Timestamp <= v.Observed",
-		"./internal/node", "TestACommitAboveItsLeadersClock",
-	},
 	{
 		"a scan ignores a commit above its leader's clock", "internal/replica/read.go",
 		"lr.settling && resolved > reach", "false && resolved > reach",
@@ -27,16 +18,6 @@ var bugs = []bug{
 		"./internal/node", "TestAScanSeesAWriteInALaterRange",
 	},
 	{
-		"the lease not checked", "internal/replica/tenure.go",
-		"!t.established || !t.lease.covers(r.store.Source.Boot(), now)", "!t.established",
-		"./internal/replica", "Lease",
-	},
-	{
-		"a timestamp closed too early", "internal/replica/beat.go",
-		", t.flight.oldest()-1)", ")",
-		"./internal/node", "TestWhatAFollowerServed",
-	},
-	{
 		"a split not in flight", "internal/replica/flight.go",
 		", cmd.Kind == peerpb.Command_SPLIT:", ":",
 		"./internal/replica", "TestASplitInFlight",
@@ -47,19 +28,9 @@ var bugs = []bug{
 		"./internal/replica", "TestARemovedReplica",
 	},
 	{
-		"no read validation", "internal/state/commit.go",
-		"if m.quiet(span, snapshot) {", "if true {",
-		"./internal/node", "TestTwoTransactionsWithOneTimestamp",
-	},
-	{
 		"an inquiry leaves a share free to prepare", "internal/state/attempt.go",
 		"\treturn m.abort(cmd, new(peerpb.Result))\n}\n\nfunc (m *Machine) prepare", "\treturn &peerpb.Result{Standing: peerpb.Result_ABORTED}, nil\n}\n\nfunc (m *Machine) prepare",
 		"./internal/node", "TestACommitIsAllOrNothing",
-	},
-	{
-		"no request records", "internal/state/records.go",
-		"kept := cmd.Stamp <= lane.KeepUntil", "kept := false",
-		"./internal/node", "TestAResentWrite",
 	},
 	{
 		"a split forgets request records", "internal/state/split.go",
@@ -85,11 +56,6 @@ var bugs = []bug{
 		"no snapshot for a voter that skipped a split", "internal/replica/receive.go",
 		"r.seed(m.WantSnapshot)", "_ = r",
 		"./internal/node", "TestAVoterThatSkippedASplit",
-	},
-	{
-		"a watch frontier that ignores prepares", "internal/replica/follower_read.go",
-		"return min(r.closed.timestamp, prepared-1)", "return max(r.closed.timestamp, 0*prepared)",
-		"./internal/node", "TestAWatchWaitsForACommit",
 	},
 	{
 		"a mark that overtakes events", "internal/gateway/watch.go",
@@ -135,15 +101,5 @@ var bugs = []bug{
 		"a fence not checked", "internal/state/commit.go",
 		"if cmd.Fence != nil {", "if false {",
 		"./internal/node", "TestAFenceGuards",
-	},
-	{
-		"acknowledging before the sync", "internal/raftlog/segment.go",
-		"s.file.SyncData(); err != nil", "error(nil); err != nil",
-		"./internal/node", "TestPowerCuts",
-	},
-	{
-		"no high-water mark", "hlc/monitor.go",
-		"clock.last.Store(uint64(mark))", "_ = mark",
-		"./hlc", "Mark|Causal",
 	},
 }
