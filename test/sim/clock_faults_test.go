@@ -13,9 +13,18 @@ type climate struct {
 	// skew bounds the error that each clock has from start to end.
 	skew   time.Duration
 	faults []fault
-	// oneWild gives all the faults to one node, whose clock must not harm the others.
-	oneWild bool
+	wild   wildness
 }
+
+// wildness is how many clocks may leave the max offset.
+type wildness int
+
+const (
+	noneWild wildness = iota
+	// oneWild gives the climate's faults to one node, which must not harm the others.
+	oneWild
+	anyWild
+)
 
 // climates take turns, by seed.
 var climates = []climate{
@@ -25,12 +34,12 @@ var climates = []climate{
 		{"slow the timers of a node that is cut off", strike.slowTimers, 2 * failover},
 		{"crash every node, and set the clocks back", strike.turnBack, 0},
 		{"put a machine to sleep", strike.sleep, failover},
-	}, false},
+	}, anyWild},
 	temperate,
 	{"one clock beyond the max offset", 40 * time.Millisecond, []fault{
 		{"step the wild clock far", strike.stepWild, 0},
 		{"race the wild clock", strike.raceWild, 0},
-	}, true},
+	}, oneWild},
 	temperate,
 }
 
@@ -38,7 +47,7 @@ var temperate = climate{"clocks within the max offset", 150 * time.Millisecond, 
 	{"drift a clock", strike.drift, 0},
 	{"step a clock", strike.step, 0},
 	{"put a machine to sleep", strike.sleep, failover},
-}, false}
+}, noneWild}
 
 // setClock puts a node's wall clock that far from where it belongs.
 func (w *world) setClock(node int, off time.Duration) {

@@ -79,7 +79,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		t: t, random: random, began: time.Now(), climate: climates[seed%uint64(len(climates))],
 		wild: -1, leaver: -1, down: map[int]bool{}, paused: map[int]bool{},
 	}
-	if w.climate.oneWild {
+	if w.climate.wild == oneWild {
 		w.wild = random.IntN(size)
 	}
 	w.history = history{Seed: seed, Clocks: clockHistory{Wild: w.wild}}

@@ -17,6 +17,9 @@ func (w worker) transact(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, pick(w.random, callTimeout, callTimeout, hastyTimeout))
 	defer cancel()
 	t, err := w.session.Transact(ctx, w.kv, w.random)
+	if w.wild == anyWild && errors.Is(err, client.ErrTimestampRefused) {
+		return false, nil // the cluster's time may have leapt past its deadline
+	}
 	if t.Outcome != lists.Committed {
 		return false, err
 	}

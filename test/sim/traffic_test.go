@@ -33,6 +33,7 @@ type traffic struct {
 	began  time.Time
 	lists  *lists.Traffic
 	lastID atomic.Int64
+	wild   wildness
 
 	mu        sync.Mutex // guards the rest, and what it adds to the history
 	history   *history
@@ -69,7 +70,7 @@ func anyKey(random *rand.Rand) string {
 }
 
 func (w *world) startTraffic() {
-	tr := &traffic{began: time.Now(), lists: lists.NewTraffic(), history: &w.history, succeeded: map[string]int{}}
+	tr := &traffic{began: time.Now(), lists: lists.NewTraffic(), wild: w.climate.wild, history: &w.history, succeeded: map[string]int{}}
 	w.traffic, w.began = tr, tr.began
 	running, cancel := context.WithCancel(context.Background())
 	watching, cancelWatches := context.WithCancel(context.Background())
