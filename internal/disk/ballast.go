@@ -9,7 +9,8 @@ import (
 )
 
 // ballast is an empty file with blocks set aside, which no other program can take. It
-// lets a node run, and start, on a disk that one has filled.
+// lets a node run, and start, on a disk that one has filled. It goes only when a write of
+// the node's own needs the room: any sooner, and the other program would get that too.
 type ballast struct {
 	fs   vfs.FS
 	path string

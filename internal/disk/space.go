@@ -5,7 +5,7 @@
 //
 //	below the reserve    the node is full: it admits no write that adds data
 //	below half of it     it is exhausted: it takes no more data from other leaders
-//	below a 32nd of it   it gives up its ballast, and then its compactions wait
+//	below a 32nd of it   flushes and compactions use up its ballast, and then wait
 package disk
 
 import (
@@ -104,14 +104,12 @@ func (s *Space) measure() {
 	} else if free >= resume && s.full.Swap(false) {
 		s.log.Info("the disk has room again", "free", size(free))
 	}
-	if weight := s.reserve / 16; free >= resume+weight {
+	if weight := s.reserve / 8; free >= resume+weight {
 		s.ballast.lay(weight)
-	} else if free < s.floor() {
-		s.ballast.drop()
 	}
 }
 
-// floor is kept for what cannot wait: the Raft log, flushes and the small files.
+// floor is kept for what cannot wait: the Raft log and the small files.
 func (s *Space) floor() int64 { return s.reserve / 32 }
 
 // Full reports whether the node is living on its reserve.

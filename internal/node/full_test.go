@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -199,6 +200,35 @@ func TestANodeOutlivesADiskThatAnotherProgramFillsToTheLastByte(t *testing.T) {
 	c.Restart(0)
 	wantValue(t, kv, "kept", "1")
 	must(kv.Put(ctx, "more", nil))
+}
+
+func TestAFlushThatFindsNoRoomWaitsWhileReadsGoOn(t *testing.T) {
+	t.Parallel()
+	var dropped atomic.Int64
+	c, quota := nodetest.New(t, watchLog("deleted the ballast file, since the disk had no room left", &dropped)), nodetest.NewQuota(diskBytes)
+	c.BeforeStart = func(_ int, cfg *node.Config) { cfg.FS = quota.Wrap(cfg.FS) }
+	c.Add()
+	c.AwaitFormed()
+	ctx, kv := deadline(t), through(t, c)
+	// More than the ballast makes room for, and too little to be flushed yet.
+	const keys = reserve / 5 / bulkBytes
+	for i := range keys {
+		key, value := bulk(i)
+		must(kv.Put(ctx, key, value))
+	}
+	quota.Leave(0)
+	awaitFull(t, kv, "n1")
+	split := make(chan error, 1)
+	go func() {
+		_, err := kv.Split(ctx, "m") // the new range serves once that is flushed
+		split <- err
+	}()
+	nodetest.Eventually(t, "a flush has needed the ballast", func() bool { return dropped.Load() > 0 })
+	for until := time.Now().Add(1500 * time.Millisecond); time.Now().Before(until); { // past the next try
+		wantBulk(t, kv, 0, keys, 1)
+	}
+	quota.Release()
+	check(<-split)
 }
 
 func TestAFullNodeIsGivenNoReplicaAndNoLease(t *testing.T) {

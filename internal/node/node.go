@@ -165,9 +165,9 @@ func (n *Node) Run(ctx context.Context) error {
 	parts.Wait()
 	err = errors.Join(err, n.close())
 	if cause := context.Cause(life); !errors.Is(cause, context.Canceled) {
-		return disk.Advise(errors.Join(cause, err), n.cfg.Dir)
+		err = errors.Join(cause, err)
 	}
-	return err
+	return disk.Advise(err, n.cfg.Dir)
 }
 
 func (n *Node) drain(ctx context.Context) {

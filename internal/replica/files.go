@@ -23,8 +23,9 @@ import (
 const (
 	// fullGarbageRatio is the share of garbage in blob files that a full disk puts up with.
 	fullGarbageRatio = 0.01
-	// compactionPause follows one that found no room, since Pebble would try again at once.
-	compactionPause = time.Second
+	// roomPause follows a flush or a compaction that found no room, since Pebble would
+	// try again at once.
+	roomPause = time.Second
 )
 
 func (s *Store) engineDir() string { return s.FS.PathJoin(s.Dir, "data") }
@@ -88,7 +89,7 @@ func (s *Store) failedInBackground(err error) {
 	switch {
 	case s.ctx.Err() != nil:
 	case errors.Is(err, disk.ErrNoRoom):
-		s.Logger.Debug("a compaction waits for room", "error", err)
+		s.Logger.Debug("a flush or a compaction waits for room", "error", err)
 	case pebble.IsCorruptionError(err), errno == syscall.ENOSPC, errno == syscall.EDQUOT, errno == syscall.EIO, errno == syscall.EROFS:
 		s.stop(fmt.Errorf("flushing or compacting: %w", err))
 	default:
@@ -102,24 +103,25 @@ type engineFS struct {
 	store *Store
 }
 
-// Create keeps compactions from taking the disk's last bytes.
+// Create keeps flushes and compactions from taking the disk's last bytes. Both can wait:
+// what is not flushed is in the Raft log, and is served from memory.
 func (fs engineFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
-	if err == nil && (category == "pebble-compaction" || category == "pebble-blob-file-rewrite") {
-		file = compactionFile{fs.store.Space.Sparing(file), fs.store}
+	if err == nil && (strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")) {
+		file = patientFile{fs.store.Space.Sparing(file), fs.store}
 	}
 	return file, err
 }
 
-type compactionFile struct {
+type patientFile struct {
 	vfs.File
 	store *Store
 }
 
-func (f compactionFile) Write(p []byte) (int, error) {
+func (f patientFile) Write(p []byte) (int, error) {
 	n, err := f.File.Write(p)
 	if errors.Is(err, disk.ErrNoRoom) {
-		_ = rpc.Sleep(f.store.ctx, compactionPause) // it fails either way
+		_ = rpc.Sleep(f.store.ctx, roomPause) // it fails either way
 	}
 	return n, err
 }
