@@ -27,7 +27,7 @@ func (tr *Traffic) NewSession() *Session {
 
 // Transact runs one random transaction.
 func (s *Session) Transact(ctx context.Context, c *client.Client, rng *rand.Rand) (Txn, error) {
-	keys, call := s.tr.LiveKeys(rng, 1+rng.IntN(3)), s.begin()
+	keys, call := s.tr.LiveKeys(rng, 1+rng.IntN(4)), s.begin()
 	run := func(get func(context.Context, string) (client.Item, error), tx *client.Tx) error {
 		t := call.attempt()
 		for _, key := range keys {

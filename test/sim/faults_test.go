@@ -106,7 +106,7 @@ func (s strike) delay() func() {
 // lasts until the next time. Round trips stay short enough to measure clocks by, but a
 // client can outrun the nodes' own news.
 func (s strike) reroute() func() {
-	remote, uneven, loss := pick(s.random, s.Machines...).IP, s.random.IntN(4) == 0, pick(s.random, 0, 0.05, 0.1)
+	remote, uneven, loss := pick(s.random, s.Machines...).IP, s.random.IntN(4) == 0, pick(s.random, 0, 0.05, 0.05, 0.1)
 	for _, from := range s.Machines {
 		for _, to := range s.Machines {
 			s.Network.Change(from.IP, to.IP, func(l *Link) {

@@ -112,7 +112,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		}
 		return err
 	})
-	if random.IntN(4) > 0 {
+	if random.IntN(6) > 0 {
 		strike{world: w, random: w.fork()}.reroute()
 	}
 	return w
