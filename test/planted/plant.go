@@ -22,8 +22,8 @@ type bug struct {
 var (
 	// A test fails, or stops the process on a broken invariant. A failed build is neither.
 	failure = regexp.MustCompile(`(?m)^(--- FAIL: \S+|panic: .*)`)
-	// The simulation must say what was wrong. Getting stuck does not count.
-	evidence    = regexp.MustCompile(`the promise ".*" is broken.*|replicas differ`)
+	// The simulation must say what was wrong, or why a node gave up. Getting stuck does not count.
+	evidence    = regexp.MustCompile(`the promise ".*" is broken.*|replicas differ|: n\d+ ended with: .*`)
 	seedStarted = regexp.MustCompile(`simulating seed \d+`)
 )
 
@@ -54,7 +54,7 @@ func (b bug) catchBySimulation() (string, error) {
 		}
 		next += ran
 		if how := evidence.Find(output); how != nil {
-			return fmt.Sprintf("caught at seed %d: %.130s", next-1, how), nil
+			return fmt.Sprintf("caught at seed %d: %.130s", next-1, bytes.TrimPrefix(how, []byte(": "))), nil
 		}
 	}
 	return "", fmt.Errorf("no promise was seen broken in %d seeds", *seeds)
