@@ -16,15 +16,19 @@ import (
 
 // Hub holds the subscriptions. Finding those of a key does not look at the others.
 type Hub struct {
-	mu    sync.RWMutex // guards the sets in the tree
-	spans *interval.SearchTree[subscribers, string]
+	mu       sync.RWMutex // guards prefixes, and the sets in the tree
+	spans    *interval.SearchTree[subscribers, string]
+	prefixes prefixes
 }
 
 type subscribers map[*Subscription]struct{}
 
 // NewHub returns a hub with no subscriptions.
 func NewHub() *Hub {
-	return &Hub{spans: interval.NewSearchTreeWithOptions[subscribers](strings.Compare, interval.TreeWithIntervalPoint())}
+	return &Hub{
+		spans:    interval.NewSearchTreeWithOptions[subscribers](strings.Compare, interval.TreeWithIntervalPoint()),
+		prefixes: prefixes{spans: map[string]int{}, ofSize: map[int]int{}},
+	}
 }
 
 // beyond sorts after every key.
@@ -70,9 +74,11 @@ func (h *Hub) Subscribe(span *kvpb.Span) (_ *Subscription, cancel func()) {
 		_ = h.spans.Insert(start, end, set) // a span's end is never before its start
 	}
 	set[s] = struct{}{}
+	h.prefixes.count(span, 1)
 	return s, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
+		h.prefixes.count(span, -1)
 		if delete(set, s); len(set) == 0 {
 			_ = h.spans.Delete(start, end) // likewise
 		}
@@ -90,19 +96,24 @@ func (h *Hub) Watched(span *kvpb.Span) bool {
 
 // Tell tells the subscriptions to a key of a timestamp, and reports whether there are any.
 func (h *Hub) Tell(key []byte, ts hlc.Timestamp) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if !h.prefixes.mayHold(key) {
+		return false
+	}
 	k := string(key)
 	return h.tell(k, k, ts)
 }
 
 // TellAll tells those that touch a span.
 func (h *Hub) TellAll(span *kvpb.Span, ts hlc.Timestamp) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
 	start, end := closed(span)
 	h.tell(start, end, ts)
 }
 
 func (h *Hub) tell(start, end string, ts hlc.Timestamp) bool {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
 	sets, found := h.spans.AllIntersections(start, end)
 	for _, set := range sets {
 		for s := range set {

@@ -36,8 +36,8 @@ const (
 
 // watch goes in rounds. Each asks every range for its events after the cursor, as far
 // as they are final, and delivers those up to the lowest such timestamp. It keeps no
-// other state, so splits, new leaders and snapshots need no handling, and it is only
-// the timing of the rounds that depends on being told of changes.
+// other state, so splits, new leaders and snapshots need no handling. Being told of
+// changes times the rounds, and spares those of an idle watch a search on disk.
 type watch struct {
 	*call
 	keys   kvpb.Spans
@@ -224,7 +224,7 @@ func (w *watch) gather(to hlc.Timestamp, urgent bool) (*peerpb.Page, error) {
 func (w *watch) changes(c *call, read *peerpb.Read) (*peerpb.Page, error) {
 	place := state.PlaceOf(c.space, read)
 	if r := c.router.Store.Holding(place); r != nil && r.Leader() != 0 {
-		page, err := r.Changes(c.ctx, read)
+		page, err := r.Changes(c.ctx, read, w.sub)
 		if err == nil && (page.Timestamp > read.From || c.monitor.Age(w.cursor) < time.Second) {
 			return page, nil
 		}

@@ -16,10 +16,14 @@ const (
 	// tickInterval is how often Raft prods a follower that lags.
 	tickInterval = 100 * time.Millisecond
 	// A range is in every beat for eagerTime after something has happened to it. The
-	// idle ones take turns: idlePerBeat at a time, but each in every idleStride beats.
-	eagerTime   = 250 * time.Millisecond
-	idlePerBeat = 64
-	idleStride  = 8
+	// idle ones are in every beat of a node with few ranges, in one fewer for each
+	// rangesPerStride that it has, and in at least one of every idleStride.
+	eagerTime       = 250 * time.Millisecond
+	rangesPerStride = 64
+	idleStride      = 8
+	// A message costs as much as dozens of ranges in it, so idle ranges share a beat, up
+	// to idleTogether of them.
+	idleTogether = 2048
 )
 
 // round gathers one beat for each other node.
@@ -38,10 +42,10 @@ func (s *Store) beat() error {
 			rd.bound = now.Add(leaseDuration)
 		}
 		replicas := s.Replicas()
-		stride := uint64(min(1+len(replicas)/idlePerBeat, idleStride))
+		stride := uint64(min(1+len(replicas)/rangesPerStride, idleStride))
 		for _, r := range replicas {
 			wanted := r.wanted.Load() && r.wanted.Swap(false)
-			if wanted || !early && ((turn+r.rangeID)%stride == 0 || int64(rd.sent) < r.eagerUntil.Load()) {
+			if wanted || !early && ((turn+r.rangeID/idleTogether)%stride == 0 || int64(rd.sent) < r.eagerUntil.Load()) {
 				r.tick(rd)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/feed"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/mvcc"
 	"github.com/tidemark-kv/tidemark/rpc"
@@ -112,30 +113,39 @@ func (s *Store) announceExpiries() error {
 	}
 }
 
-// Changes serves a CHANGES read, with no lease.
-func (r *Replica) Changes(ctx context.Context, read *peerpb.Read) (*peerpb.Page, error) {
+// Changes serves a CHANGES read, with no lease. sub, unless nil, covers the read's keys,
+// and was told of the clock when it began.
+func (r *Replica) Changes(ctx context.Context, read *peerpb.Read, sub *feed.Subscription) (*peerpb.Page, error) {
 	keys, to := kvpb.Union(kvpb.Spans{read.Span().Within(r.Descriptor().Span())}), hlc.Timestamp(read.Timestamp)
 	final := r.Closed(keys)
 	if final < to && read.Strict {
 		r.store.AwaitClosed(ctx, state.UserSpace, keys, to)
 		final = r.Closed(keys)
 	}
-	return r.evaluate(read, mvcc.View{Timestamp: max(min(to, final), hlc.Timestamp(read.From))})
+	// Each write is announced before it is final, and a snapshot before it is installed.
+	unwritten := sub != nil && sub.Due() <= hlc.Timestamp(read.From)
+	return r.changes(read, max(min(to, final), hlc.Timestamp(read.From)), unwritten)
 }
 
-func (r *Replica) changes(d *peerpb.Descriptor, read *peerpb.Read, to hlc.Timestamp) (*peerpb.Page, error) {
-	from, span := hlc.Timestamp(read.From), read.Span().Within(d.Span())
-	r.mu.Lock()
-	st, recent := r.state.Load(), r.tail.after(from)
-	r.mu.Unlock()
-	if len(recent) > 256 && kvpb.IsPoint(span.Start, span.End) {
-		recent = nil // one seek is quicker
-	}
-	page, err := r.store.engine.Changes(st, span, from, to, int(read.MaxItems), recent)
-	if page.Next == nil && !d.Span().Covers(read.Span()) {
-		page.Next = &peerpb.Cursor{Key: d.End}
-	}
-	return page, err
+// changes finds the events up to a timestamp. If the keys are known to be unwritten
+// in that time, those can only be expiries.
+func (r *Replica) changes(read *peerpb.Read, to hlc.Timestamp, unwritten bool) (*peerpb.Page, error) {
+	return r.checked(read, to, func(d *peerpb.Descriptor) (*peerpb.Page, error) {
+		from, span := hlc.Timestamp(read.From), read.Span().Within(d.Span())
+		r.mu.Lock()
+		st, recent := r.state.Load(), r.tail.after(from)
+		r.mu.Unlock()
+		if unwritten {
+			recent = []state.Write{}
+		} else if len(recent) > 256 && kvpb.IsPoint(span.Start, span.End) {
+			recent = nil // one seek is quicker
+		}
+		page, err := r.store.engine.Changes(st, span, from, to, int(read.MaxItems), recent)
+		if page.Next == nil && !d.Span().Covers(read.Span()) {
+			page.Next = &peerpb.Cursor{Key: d.End}
+		}
+		return page, err
+	})
 }
 
 // awaitChange serves an AWAIT.
@@ -146,7 +156,7 @@ func (r *Replica) awaitChange(ctx context.Context, read *peerpb.Read) (*peerpb.P
 	r.awaitedUntil = r.store.Source.Boot() + 2*awaitTime
 	r.mu.Unlock()
 	now := r.store.Clock.Last()
-	page, err := r.evaluate(&peerpb.Read{Kind: peerpb.Read_CHANGES, Start: read.Start, End: read.End, From: read.From, MaxItems: 1}, mvcc.View{Timestamp: now})
+	page, err := r.changes(&peerpb.Read{Kind: peerpb.Read_CHANGES, Start: read.Start, End: read.End, From: read.From, MaxItems: 1}, now, false)
 	if err != nil || len(page.Events) > 0 || page.Timestamp < uint64(now) || page.Next != nil {
 		return &peerpb.Page{Timestamp: uint64(now)}, err
 	}

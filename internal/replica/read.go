@@ -50,7 +50,7 @@ func (r *Replica) Read(ctx context.Context, read *peerpb.Read, wait bool) (*peer
 	case watching && r.Leader() != r.store.Node:
 		return nil, kvpb.Unavailable("node %d does not lead range %d", r.store.Node, r.rangeID)
 	case read.Kind == peerpb.Read_CHANGES:
-		return r.Changes(ctx, read)
+		return r.Changes(ctx, read, nil)
 	case watching:
 		return r.awaitChange(ctx, read)
 	}
@@ -171,15 +171,18 @@ func (r *Replica) admitRead(ctx context.Context, lr *leaderRead) (hlc.Timestamp,
 	return reach, blocking, nil
 }
 
-// evaluate reads the engine. The bounds are checked only now, since the read may
-// have waited for a split.
-func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page, err error) {
+func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (*peerpb.Page, error) {
+	return r.checked(read, view.Timestamp, func(d *peerpb.Descriptor) (*peerpb.Page, error) { return r.store.engine.ReadPage(d, read, view) })
+}
+
+// checked returns what fetch reads from the engine as of a timestamp, if that is the
+// range's whole data. The bounds are checked only now, since the read may have waited
+// for a split.
+func (r *Replica) checked(read *peerpb.Read, needs hlc.Timestamp, fetch func(*peerpb.Descriptor) (*peerpb.Page, error)) (page *peerpb.Page, err error) {
 	tenancy, d := r.tenancy.Load(), r.Descriptor()
 	held := state.PlaceOf(mvcc.Space(d.Space), read).In(d)
-	if held && read.Kind == peerpb.Read_CHANGES {
-		page, err = r.changes(d, read, view.Timestamp)
-	} else if held {
-		page, err = r.store.engine.ReadPage(d, read, view)
+	if held {
+		page, err = fetch(d)
 	}
 	if !held || tenancy%2 == 1 || r.tenancy.Load() != tenancy {
 		return nil, kvpb.Unavailable("range %d on node %d no longer holds the key", r.rangeID, r.store.Node)
@@ -187,7 +190,6 @@ func (r *Replica) evaluate(read *peerpb.Read, view mvcc.View) (page *peerpb.Page
 	if err != nil {
 		err = r.store.failedRead(err)
 	}
-	needs := view.Timestamp
 	switch read.Kind {
 	case peerpb.Read_DIFF, peerpb.Read_UNCHANGED, peerpb.Read_CHANGES:
 		needs = min(needs, hlc.Timestamp(read.From))

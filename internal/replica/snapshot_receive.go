@@ -102,6 +102,7 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 		defer r.tenancy.Add(1)
 		defer func(span *kvpb.Span) { s.Hub.TellAll(span, s.Clock.Last()) }(r.Descriptor().Span())
 	}
+	s.Hub.TellAll(st.Range.Span(), s.Clock.Last()) // first, or an idle watch could skip the new data
 	_, err = s.db.IngestAndExcise(s.ctx, files.paths, nil, nil, pebble.KeyRange{Start: data.Lower, End: data.Upper})
 	if err = errors.Join(err, s.engine.Replaced()); err == nil && r == nil {
 		err = s.add(st)
@@ -112,7 +113,6 @@ func (s *Store) install(ctx context.Context, st *peerpb.RangeState, files *table
 		s.stop(fmt.Errorf("installing a snapshot of range %d: %w", st.Range.Id, err))
 		return err
 	}
-	s.Hub.TellAll(st.Range.Span(), s.Clock.Last())
 	s.Logger.Info("installed a snapshot", "range", st.Range.Id, "index", st.Index, "bytes", st.Bytes)
 	return nil
 }
