@@ -9,7 +9,7 @@
 // Segments are named by consecutive numbers, as in 000000000000002a.log. Fixed
 // integers are little-endian, and checksums are CRC-32C.
 //
-//	segment   "tidemlog" | version (4) | marker (8) | frame...
+//	segment   "tidemlog" | version (4) | marker (8) | frame... | zeros
 //	frame     marker (8) | length (8) | checksum of the records (4) | record...
 //	record    kind (1) | four uvarints | body
 //

@@ -29,6 +29,8 @@ type segment struct {
 	marker marker
 	// end is where the next frame goes. Only the writer uses it.
 	end int64
+	// padding is how far ahead of small frames the file is filled, up to filled.
+	padding, filled int64
 }
 
 // createSegment durably creates a segment that starts with the checkpoint. It
@@ -84,7 +86,10 @@ func (s *segment) writeFrame(buf []byte, records []record) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.file.WriteAt(frame, s.end); err != nil {
+	if _, err = s.file.WriteAt(frame, s.end); err == nil {
+		err = s.pad(int64(len(frame)))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("write %s: %w", s.path, err)
 	}
 	if err := s.file.SyncData(); err != nil {
@@ -92,6 +97,25 @@ func (s *segment) writeFrame(buf []byte, records []record) ([]byte, error) {
 	}
 	s.end += int64(len(frame))
 	return frame, nil
+}
+
+// A larger write would make larger pages in the kernel's cache, which are slower to sync.
+var zeros [4 << 10]byte
+
+// pad writes zeros after a small frame that has grown the file. A sync inside them changes
+// no metadata, and so takes half the time. Large frames would gain less than the zeros cost.
+func (s *segment) pad(frameBytes int64) error {
+	after := s.end + frameBytes
+	if after <= s.filled || 16*frameBytes > s.padding {
+		return nil
+	}
+	for s.filled = after; s.filled < after+s.padding; {
+		n, err := s.file.WriteAt(zeros[s.filled%int64(len(zeros)):], s.filled)
+		if s.filled += int64(n); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *segment) readAt(buf []byte, offset int64) error {

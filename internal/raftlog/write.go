@@ -6,8 +6,11 @@ import (
 	"slices"
 )
 
-// maxKeptFrame bounds the encoding buffer that is kept between writes.
-const maxKeptFrame = 4 << 20
+const (
+	// maxKeptFrame bounds the encoding buffer that is kept between writes.
+	maxKeptFrame       = 4 << 20
+	paddingsPerSegment = 256
+)
 
 // commit writes the records as one frame, if mustSync, and then shows them to
 // readers. The caller holds writeMu.
@@ -40,7 +43,7 @@ func (l *Log) write(records []record) (frameAt int64, err error) {
 		}
 	}
 	s := l.active()
-	frameAt = s.end
+	frameAt, s.padding = s.end, l.segmentBytes/paddingsPerSegment
 	frame, err := s.writeFrame(l.frame, records)
 	if err != nil {
 		return 0, err
