@@ -42,8 +42,10 @@ func (n *Node) chores(m *member) []chore {
 			return nil
 		}},
 		{"repair ranges", 50 * time.Millisecond, func(ctx context.Context) error {
-			placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), m.replicas(), n.cfg.Logger)
-			return nil
+			if placement.Adjust(ctx, m.store, m.standings(n.cfg.ReplaceAfter), m.replicas(), n.cfg.Logger) {
+				return nil
+			}
+			return rpc.Sleep(ctx, m.store.Pace(0))
 		}},
 		{"shed leases", 50 * time.Millisecond, n.shedLeases},
 		{"balance ranges", 250 * time.Millisecond, (&balancer{n: n, m: m}).balance},

@@ -17,8 +17,9 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// Adjust takes one step for each range that the store leads, and that needs one.
-func Adjust(ctx context.Context, store *replica.Store, nodes Nodes, want int, log *slog.Logger) {
+// Adjust takes one step for each range that the store leads, and that needs one. It
+// reports whether any did.
+func Adjust(ctx context.Context, store *replica.Store, nodes Nodes, want int, log *slog.Logger) (needed bool) {
 	var steps sync.WaitGroup
 	defer steps.Wait()
 	for _, r := range store.Replicas() {
@@ -26,6 +27,7 @@ func Adjust(ctx context.Context, store *replica.Store, nodes Nodes, want int, lo
 		if r.Leader() != store.Node || move == nil && nodes.content(r.Descriptor(), want) {
 			continue
 		}
+		needed = true
 		d, followers := r.Followers()
 		if d == nil {
 			continue
@@ -50,6 +52,7 @@ func Adjust(ctx context.Context, store *replica.Store, nodes Nodes, want int, lo
 			}
 		})
 	}
+	return needed
 }
 
 // content reports whether a range needs no repair.

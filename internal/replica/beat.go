@@ -43,9 +43,14 @@ func (s *Store) beat() error {
 		}
 		replicas := s.Replicas()
 		stride := uint64(min(1+len(replicas)/rangesPerStride, idleStride))
-		for _, r := range replicas {
-			wanted := r.wanted.Load() && r.wanted.Swap(false)
-			if wanted || !early && ((turn+r.rangeID/idleTogether)%stride == 0 || int64(rd.sent) < r.eagerUntil.Load()) {
+		anyEager := early || int64(rd.sent) < s.eagerUntil.Load()
+		for i, r := range replicas {
+			due := !early && (turn+uint64(i/idleTogether))%stride == 0
+			if anyEager {
+				wanted := r.wanted.Load() && r.wanted.Swap(false)
+				due = due || wanted || !early && int64(rd.sent) < r.eagerUntil.Load()
+			}
+			if due {
 				r.tick(rd)
 			}
 		}
@@ -64,7 +69,11 @@ func (s *Store) beat() error {
 }
 
 // rouse puts the range in every beat for a while.
-func (r *Replica) rouse() { r.eagerUntil.Store(int64(r.store.Source.Boot() + eagerTime)) }
+func (r *Replica) rouse() {
+	until := int64(r.store.Source.Boot() + eagerTime)
+	r.eagerUntil.Store(until)
+	r.store.eagerUntil.Store(until)
+}
 
 // wantBeat has the range's next beat sent now.
 func (r *Replica) wantBeat() {
@@ -107,32 +116,47 @@ func (r *Replica) lead(t *tenure, rd round) {
 	if t.overdue = len(t.flight.batches) > t.flight.proposed; t.overdue {
 		r.schedule()
 	}
+	if !t.level {
+		r.prod(t, rd.sent)
+	}
+	if t.handover != 0 {
+		return
+	}
+	for _, f := range t.followers {
+		beat := rd.beats[NodeOf(f.id)]
+		if beat == nil {
+			beat = &peerpb.Beat{Sent: int64(rd.sent), Bound: uint64(rd.bound)}
+			rd.beats[NodeOf(f.id)] = beat
+		}
+		beat.Ranges = append(beat.Ranges, &peerpb.RangeBeat{
+			RangeId: r.rangeID, Term: r.term, Leader: r.id, Follower: f.id, Commit: min(f.match, st.Index),
+			Closed: uint64(r.closed.timestamp), ClosedIndex: st.Index,
+		})
+	}
+}
+
+// position is how much of the log a follower is known to hold.
+type position struct{ id, match uint64 }
+
+// prod notes how far the followers are, and has Raft try again with any that lags.
+func (r *Replica) prod(t *tenure, now time.Duration) {
 	last, _ := r.store.log.Group(r.group).LastIndex() // it never fails
 	lags := false
+	t.followers = t.followers[:0]
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id == r.id {
 			return
 		}
+		t.followers = append(t.followers, position{id, p.Match})
 		lags = lags || p.State != tracker.StateReplicate || p.Match < last
-		if t.handover != 0 {
-			// Raft says it once, and a replica that is applying a change of replicas ignores it.
-			if id == t.successor && p.Match >= last && rd.sent-t.handover > beatInterval {
-				r.store.send(r.rangeID, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &r.id, To: &id, Term: &r.term})
-			}
-			return
+		// Raft says it once, and a replica that is applying a change of replicas ignores it.
+		if t.handover != 0 && id == t.successor && p.Match >= last && now-t.handover > beatInterval {
+			r.store.send(r.rangeID, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &r.id, To: new(id), Term: &r.term})
 		}
-		beat := rd.beats[NodeOf(id)]
-		if beat == nil {
-			beat = &peerpb.Beat{Sent: int64(rd.sent), Bound: uint64(rd.bound)}
-			rd.beats[NodeOf(id)] = beat
-		}
-		beat.Ranges = append(beat.Ranges, &peerpb.RangeBeat{
-			RangeId: r.rangeID, Term: r.term, Leader: r.id, Follower: id, Commit: min(p.Match, st.Index),
-			Closed: uint64(r.closed.timestamp), ClosedIndex: st.Index,
-		})
 	})
-	if lags && rd.sent-t.ticked >= tickInterval {
-		t.ticked = rd.sent
+	t.level = !lags && t.handover == 0
+	if lags && now-t.ticked >= tickInterval {
+		t.ticked = now
 		r.raft.Tick()
 		r.observe()
 	}

@@ -97,7 +97,11 @@ func (r *Replica) alertWatches() {
 // announceExpiries tells the watches of each expiry when its time comes.
 func (s *Store) announceExpiries() error {
 	for {
-		if err := rpc.Sleep(s.ctx, beatInterval); err != nil {
+		pause := beatInterval
+		if !s.Hub.Watched(nil) {
+			pause = eagerTime
+		}
+		if err := rpc.Sleep(s.ctx, pause); err != nil {
 			return context.Cause(s.ctx)
 		}
 		now := s.Clock.Last()

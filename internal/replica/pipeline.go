@@ -116,6 +116,7 @@ func (r *Replica) send(m *raftpb.Message) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.raft.ReportUnreachable(m.GetTo())
+		r.observe()
 	}
 }
 

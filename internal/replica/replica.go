@@ -197,7 +197,9 @@ func (r *Replica) observe() {
 		r.notify()
 		r.alertWatches()
 	}
-	if leads && r.tenure == nil {
+	if r.tenure != nil {
+		r.tenure.level = false
+	} else if leads {
 		r.beginTenure()
 	}
 	r.schedule()

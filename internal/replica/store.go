@@ -89,6 +89,8 @@ type Store struct {
 	applies *rpc.Outbox[task]
 	flushes *rpc.Outbox[func()] // each runs once what was applied before it is durable
 	beatNow chan struct{}
+	// eagerUntil is about the latest of the replicas'.
+	eagerUntil atomic.Int64
 	// draining is set once the node wants no more leases.
 	draining atomic.Bool
 	// stalled is set while the log writer or the applier is stuck.
@@ -271,6 +273,12 @@ func (s *Store) Drain() { s.draining.Store(true) }
 
 // Replicas returns the replicas in key order. The slice must not be modified.
 func (s *Store) Replicas() []*Replica { return s.replicas.Load().sorted }
+
+// Pace returns how long to rest between looks at every replica: least or, on a node
+// with many, longer.
+func (s *Store) Pace(least time.Duration) time.Duration {
+	return max(least, min(time.Duration(len(s.Replicas()))*400*time.Microsecond, 400*time.Millisecond))
+}
 
 // Replica returns this node's replica of a range, or nil.
 func (s *Store) Replica(rangeID uint64) *Replica { return s.replicas.Load().byID[rangeID] }

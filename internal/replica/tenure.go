@@ -54,6 +54,9 @@ type tenure struct {
 	heldBytes int
 	claims    []*claim
 
+	followers []position
+	// level is set while no follower lags, and Raft has done nothing since that was seen.
+	level  bool
 	ticked time.Duration
 	heard  map[uint64]time.Duration // each follower's last Raft message
 }
