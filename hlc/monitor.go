@@ -131,13 +131,14 @@ func (m *Monitor) Lagging() bool {
 func (m *Monitor) Run(ctx context.Context) {
 	var marking sync.WaitGroup
 	marking.Go(func() { m.marker.run(ctx) })
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
+	timer := time.NewTimer(tickInterval)
+	defer timer.Stop()
 	for ctx.Err() == nil {
 		m.tick()
+		timer.Reset(OnTick(tickInterval))
 		select {
 		case <-ctx.Done():
-		case <-ticker.C:
+		case <-timer.C:
 		case <-m.marker.raised:
 		}
 	}
@@ -148,6 +149,13 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.service.hasServed {
 		m.marker.settle()
 	}
+}
+
+// OnTick returns about d: the time until the nearest tick of a [Monitor]. Waking up is most
+// of what an idle process costs, so periodic work had better wake with the monitor.
+func OnTick(d time.Duration) time.Duration {
+	now := time.Now()
+	return now.Add(max(d, tickInterval)).Round(tickInterval).Sub(now)
 }
 
 // tick judges the wall clock first and follows it second, so a reading that the

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -77,6 +78,9 @@ func lastAttempt(ctx context.Context, write bool, patience time.Duration) (last 
 	}
 	return last
 }
+
+// Rest is [Sleep] between rounds of periodic work: see [hlc.OnTick].
+func Rest(ctx context.Context, d time.Duration) error { return Sleep(ctx, hlc.OnTick(d)) }
 
 // Sleep waits for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {

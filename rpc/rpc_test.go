@@ -19,13 +19,14 @@ import (
 // echo answers each request's key, and holds those that begin with "!".
 type echo struct {
 	kvpb.UnimplementedKVServer
-	stamps  Stamps
-	handled atomic.Int64
-	holding chan struct{}
+	stamps    Stamps
+	handled   atomic.Int64
+	holding   chan struct{}
+	admission Admission[*kvpb.Request]
 }
 
 func (e *echo) Batch(stream kvpb.KV_BatchServer) error {
-	return Serve(stream, e.stamps, func(ctx context.Context, call *kvpb.Request, wait bool) Message {
+	return Serve(stream, e.stamps, e.admission, func(ctx context.Context, call *kvpb.Request, wait bool) Message {
 		req := call.Get
 		if !wait && len(req.Key)%2 == 1 {
 			return nil
@@ -161,7 +162,7 @@ func TestAClientThatReadsNothingHoldsFewLargeAnswers(t *testing.T) {
 		var built atomic.Int64
 		large := &kvpb.GetResponse{Value: make([]byte, kvpb.MaxValueBytes)}
 		go func() {
-			_ = Serve(stream, Stamps{}, func(ctx context.Context, _ *kvpb.Request, wait bool) Message {
+			_ = Serve(stream, Stamps{}, Admission[*kvpb.Request]{}, func(ctx context.Context, _ *kvpb.Request, wait bool) Message {
 				if !wait {
 					return nil
 				} else if ctx.Err() != nil {

@@ -17,6 +17,8 @@ import (
 const (
 	maxCalls     = 8192
 	maxCallBytes = 64 << 20
+	// A frame is taken in parts of at most partCalls, and of half the budget.
+	partCalls = 256
 )
 
 // A read's answer may be far larger than its request, so reads also share
@@ -42,11 +44,11 @@ type Request[R any] interface {
 type Handler[Req Message] func(ctx context.Context, req Req, wait bool) Message
 
 // Serve answers the calls on a stream until it ends. Requests own their bytes.
-func Serve[R any, Req Request[R]](stream FrameStream, stamps Stamps, handle Handler[Req]) error {
+func Serve[R any, Req Request[R]](stream FrameStream, stamps Stamps, admission Admission[Req], handle Handler[Req]) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	s := &server[R, Req]{
-		ctx: ctx, cancel: cancel, handle: handle, workers: NewWorkers(ctx),
+		ctx: ctx, cancel: cancel, handle: handle, workers: NewWorkers(ctx), pass: pass{gate: admission.Gate}, admission: admission,
 		out: NewOutbox[item](queueBytes), budget: semaphore.NewWeighted(maxCallBytes), answers: semaphore.NewWeighted(maxAnswerBytes),
 	}
 	s.expected.Store(kvpb.MaxValueBytes)
@@ -72,15 +74,17 @@ func Serve[R any, Req Request[R]](stream FrameStream, stamps Stamps, handle Hand
 }
 
 type server[R any, Req Request[R]] struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	handle   Handler[Req]
-	workers  *Workers
-	out      *Outbox[item]
-	budget   *semaphore.Weighted
-	answers  *semaphore.Weighted
-	expected atomic.Int64 // the size of an answer
-	running  sync.RWMutex // read-locked by each frame until all its calls are answered
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	handle    Handler[Req]
+	admission Admission[Req]
+	pass      pass
+	workers   *Workers
+	out       *Outbox[item]
+	budget    *semaphore.Weighted
+	answers   *semaphore.Weighted
+	expected  atomic.Int64 // the size of an answer
+	running   sync.RWMutex // read-locked by each frame until all its calls are answered
 }
 
 func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
@@ -89,32 +93,41 @@ func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
 		if err != nil {
 			return err
 		}
-		// A larger frame is taken in parts, so the budget holds for it too.
+		var deadline time.Time
 		for ids, bodies := frame.Ids, frame.Bodies; len(ids) > 0; {
-			n, total := 0, int64(0)
-			for ; n < len(ids) && total+weight(bodies[n]) <= maxCallBytes; n++ {
-				total += weight(bodies[n])
+			n, bytes := 1, len(bodies[0])
+			for ; n < min(len(ids), partCalls) && bytes+len(bodies[n]) <= maxCallBytes/2; n++ {
+				bytes += len(bodies[n])
 			}
-			if err := s.budget.Acquire(s.ctx, total); err != nil {
+			if err := s.budget.Acquire(s.ctx, weight(n, bytes)); err != nil {
 				return err
 			}
-			partIDs, part := ids[:n], bodies[:n]
-			s.workers.Go(func() { s.answerAll(partIDs, part) })
+			partIDs, part, admitted := ids[:n], bodies[:n], s.pass.enter(s.ctx, toll(n, bytes), &deadline)
+			s.workers.Go(func() { s.answerAll(partIDs, part, admitted) })
 			ids, bodies = ids[n:], bodies[n:]
 		}
 	}
 }
 
-// weight is a call's share of the budget. It is always below the whole.
-func weight(body []byte) int64 { return int64(len(body)) + maxCallBytes/maxCalls }
+// weight is the share of the budget that some calls take, given their bytes in all.
+func weight(calls, bytes int) int64 { return int64(calls)*(maxCallBytes/maxCalls) + int64(bytes) }
 
-func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
+func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte, admitted bool) {
 	s.running.RLock()
 	defer s.running.RUnlock()
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
-	var answered, reserved int64
-	defer func() { s.answers.Release(reserved) }()
+	// What is left of these at the end is given back. A call that waits takes its share along.
+	var reserved, budget, held int64
+	for _, body := range bodies {
+		budget, held = budget+weight(1, len(body)), held+toll(1, len(body))
+	}
+	defer func() {
+		s.answers.Release(reserved)
+		if s.budget.Release(budget); admitted {
+			s.pass.leave(held)
+		}
+	}()
 	for i, body := range bodies {
 		if s.ctx.Err() != nil {
 			return
@@ -124,13 +137,20 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 			s.cancel(kvpb.Invalid("the body of call %d is not a request: %v", ids[i], err))
 			return
 		}
+		gated := s.pass.gate != nil && !s.admission.Exempt(req)
+		if gated && !admitted {
+			s.reply(ids[i], s.admission.Refusal)
+			continue
+		}
 		if req.Reads() && reserved == 0 { // once, since these answers are built in turn
 			reserved = s.reserve()
 		}
 		if resp := s.handle(s.ctx, req, false); resp != nil {
 			s.reply(ids[i], resp)
-			answered += weight(body)
 			continue
+		}
+		if budget -= weight(1, len(body)); gated {
+			held -= toll(1, len(body))
 		}
 		waiting.Add(1)
 		s.workers.Go(func() {
@@ -139,10 +159,11 @@ func (s *server[R, Req]) answerAll(ids []uint64, bodies [][]byte) {
 				defer s.answers.Release(s.reserve())
 			}
 			s.reply(ids[i], s.handle(s.ctx, req, true))
-			s.budget.Release(weight(body))
+			if s.budget.Release(weight(1, len(body))); gated {
+				s.pass.leave(toll(1, len(body)))
+			}
 		})
 	}
-	s.budget.Release(answered)
 }
 
 // reserve waits for room for one answer, and returns what to release.
@@ -166,12 +187,7 @@ func (s *server[R, Req]) reply(id uint64, resp Message) {
 	}
 	for {
 		full := s.out.Offer(item{id, body, true}, len(body))
-		if full == nil {
-			return
-		}
-		select {
-		case <-full:
-		case <-s.ctx.Done():
+		if full == nil || !s.pass.stall(s.ctx, full) {
 			return
 		}
 	}

@@ -31,7 +31,7 @@ func (g *Gateway) RecoverLocks(ctx context.Context) {
 	var busy sync.Map // of attempts' IDs
 	// Followers count too, so that a new leader need not begin the wait again.
 	var seen map[*state.Lock]time.Duration
-	for rpc.Sleep(ctx, g.router.Store.Pace(lookInterval)) == nil {
+	for rpc.Rest(ctx, g.router.Store.Pace(lookInterval)) == nil {
 		now, still := g.peers.Source.Boot(), map[*state.Lock]time.Duration{}
 		for _, r := range g.router.Store.Replicas() {
 			for _, lock := range r.Locks() {

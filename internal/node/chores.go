@@ -24,7 +24,7 @@ type chore struct {
 }
 
 func (c chore) run(ctx context.Context, log *slog.Logger) {
-	for rpc.Sleep(ctx, c.every) == nil {
+	for rpc.Rest(ctx, c.every) == nil {
 		if err := c.do(ctx); err != nil {
 			log.Debug("could not "+c.what, "error", err)
 		}
@@ -47,7 +47,7 @@ func (n *Node) chores(m *member) []chore {
 			}
 			return rpc.Sleep(ctx, m.store.Pace(0))
 		}},
-		{"shed leases", 50 * time.Millisecond, n.shedLeases},
+		{"shed leases", 100 * time.Millisecond, n.shedLeases},
 		{"balance ranges", 250 * time.Millisecond, (&balancer{n: n, m: m}).balance},
 		{"split a range", 250 * time.Millisecond, (&splitter{n: n, m: m, whole: map[uint64]uint64{}}).split},
 		{"forget old transactions", 10 * time.Second, m.gateway.ForgetAttempts},

@@ -24,6 +24,12 @@ func unary[T any](ctx context.Context, n *Node, req *kvpb.Request, pick func(*kv
 	if refusal := authorizeRequest(n.callerRole(ctx), req); refusal != nil {
 		return nil, refusal
 	}
+	if size := req.SizeVT(); !exempt(req) {
+		if !n.gates.calls.Enter(size) {
+			return nil, rpc.ErrOverloaded
+		}
+		defer n.gates.calls.Leave(size)
+	}
 	resp := m.gateway.Do(ctx, req, gateway.Patient)
 	return pick(resp), resp.Error.Err()
 }
@@ -110,7 +116,7 @@ func (s kvService) Batch(stream kvpb.KV_BatchServer) error {
 		return now, nil
 	}}
 	role := s.n.callerRole(stream.Context())
-	return rpc.Serve(stream, stamps, func(ctx context.Context, req *kvpb.Request, wait bool) rpc.Message {
+	return rpc.Serve(stream, stamps, s.n.gates.clients, func(ctx context.Context, req *kvpb.Request, wait bool) rpc.Message {
 		if refusal := authorizeRequest(role, req); refusal != nil {
 			return &kvpb.Response{Error: refusal}
 		}
@@ -134,7 +140,7 @@ func (s kvService) refuseUntilJoined(stream kvpb.KV_BatchServer) error {
 		}
 		return 0, nil
 	}}
-	return rpc.Serve(stream, stamps, func(context.Context, *kvpb.Request, bool) rpc.Message {
+	return rpc.Serve(stream, stamps, rpc.Admission[*kvpb.Request]{}, func(context.Context, *kvpb.Request, bool) rpc.Message {
 		return &kvpb.Response{Error: kvpb.AsError(gateway.OutOfService(s.n.Address(), s.n.newcomer.Status()))}
 	})
 }

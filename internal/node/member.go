@@ -60,7 +60,7 @@ func (n *Node) runMember(ctx context.Context) error {
 	for ctx.Err() == nil {
 		n.upkeep(ctx, m)
 		n.clearAway(ctx, m)
-		_ = rpc.Sleep(ctx, upkeepInterval) // the loop's condition tells
+		_ = rpc.Rest(ctx, upkeepInterval) // the loop's condition tells
 	}
 	parts.Wait()
 	return nil

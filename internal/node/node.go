@@ -48,6 +48,7 @@ type Node struct {
 	newcomer *cluster.Newcomer
 	member   atomic.Pointer[member] // nil until the node has a cluster
 	health   *health.Server
+	gates    gates
 
 	grpcListener, httpListener net.Listener
 	closers                    []func() error // run last to first
@@ -59,7 +60,7 @@ func New(cfg Config) (_ *Node, err error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, source: hlc.NewSkewed(cfg.Source, cfg.ClockSkew), health: health.NewServer()}
+	n := &Node{cfg: cfg, source: hlc.NewSkewed(cfg.Source, cfg.ClockSkew), health: health.NewServer(), gates: newGates()}
 	n.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	if err := n.open(); err != nil {
 		return nil, disk.Advise(errors.Join(err, n.close()), cfg.Dir)

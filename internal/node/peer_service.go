@@ -45,7 +45,7 @@ func (s peerService) Raft(stream peerpb.Peer_RaftServer) error {
 
 func (s peerService) Forward(stream peerpb.Peer_ForwardServer) error {
 	m := s.n.member.Load()
-	return rpc.Serve(stream, rpc.PeerStamps(m.monitor.Clock()), func(ctx context.Context, req *peerpb.RangeRequest, wait bool) rpc.Message {
+	return rpc.Serve(stream, rpc.PeerStamps(m.monitor.Clock()), s.n.gates.peers, func(ctx context.Context, req *peerpb.RangeRequest, wait bool) rpc.Message {
 		if resp := m.store.Serve(ctx, req, wait); resp != nil {
 			return resp
 		}

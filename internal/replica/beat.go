@@ -34,8 +34,8 @@ type round struct {
 
 // beat sends the beats and runs the timers of every replica.
 func (s *Store) beat() error {
-	ticker := time.NewTicker(beatInterval)
-	defer ticker.Stop()
+	timer := time.NewTimer(hlc.OnTick(beatInterval))
+	defer timer.Stop()
 	for turn, early := uint64(0), false; ; {
 		rd := round{grant{sent: s.Source.Boot()}, map[uint64]*peerpb.Beat{}}
 		if now, err := s.Clock.Now(); err == nil {
@@ -58,7 +58,8 @@ func (s *Store) beat() error {
 			s.Transport.Send(node, &peerpb.RaftMessage{Beat: beat})
 		}
 		select {
-		case <-ticker.C:
+		case <-timer.C:
+			timer.Reset(hlc.OnTick(beatInterval))
 			turn, early = turn+1, false
 		case <-s.beatNow:
 			early = true
@@ -163,7 +164,7 @@ func (r *Replica) prod(t *tenure, now time.Duration) {
 }
 
 // follow handles a range's part of a beat, and reports whether it made the promise.
-func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp) bool {
+func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp, received time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if b.Follower != r.id {
@@ -177,8 +178,8 @@ func (r *Replica) follow(b *peerpb.RangeBeat, bound hlc.Timestamp) bool {
 	if !following() {
 		return false
 	}
-	r.promise.extend(r.store.Source.Boot(), bound)
-	r.deferElection(leaseDuration)
+	r.promise.extend(received, bound)
+	r.electAt = jittered(r.promise.until)
 	r.closed.add(notice{hlc.Timestamp(b.Closed), b.ClosedIndex}, r.state.Load().Index)
 	if hlc.Timestamp(b.Closed).Sub(r.closed.timestamp) > time.Second {
 		r.alertWatches()

@@ -101,7 +101,7 @@ func (s *Store) announceExpiries() error {
 		if !s.Hub.Watched(nil) {
 			pause = eagerTime
 		}
-		if err := rpc.Sleep(s.ctx, pause); err != nil {
+		if err := rpc.Rest(s.ctx, pause); err != nil {
 			return context.Cause(s.ctx)
 		}
 		now := s.Clock.Last()

@@ -25,8 +25,9 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 		}
 	case m.Beat != nil:
 		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load() || s.Unfit(), Full: s.Space.Full()}
+		now := s.Source.Boot()
 		for _, b := range m.Beat.Ranges {
-			if r := s.Replica(b.RangeId); r != nil && r.follow(b, hlc.Timestamp(m.Beat.Bound)) {
+			if r := s.Replica(b.RangeId); r != nil && r.follow(b, hlc.Timestamp(m.Beat.Bound), now) {
 				ack.Ranges = append(ack.Ranges, &peerpb.RangeBeat{RangeId: b.RangeId, Term: b.Term, Follower: b.Follower})
 			}
 		}

@@ -44,7 +44,7 @@ func (p *progress) stuck() bool {
 // watchStalls notices a Raft log or an engine that hangs. Beats need no disk, so such a
 // node would keep its leases while the clock's mark can still be stored.
 func (s *Store) watchStalls() error {
-	for rpc.Sleep(s.ctx, lookInterval) == nil {
+	for rpc.Rest(s.ctx, lookInterval) == nil {
 		log, engine := s.logging.stuck(), s.applying.stuck()
 		stalled := log || engine
 		if was := s.stalled.Swap(stalled); stalled && !was {

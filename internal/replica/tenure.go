@@ -113,8 +113,10 @@ func (r *Replica) stepDown() {
 }
 
 func (r *Replica) deferElection(d time.Duration) {
-	r.electAt = r.store.Source.Boot() + d + rand.N(electionJitter)
+	r.electAt = jittered(r.store.Source.Boot() + d)
 }
+
+func jittered(at time.Duration) time.Duration { return at + rand.N(electionJitter) }
 
 // free reports whether this replica may vote, for itself or another.
 func (r *Replica) free(forgotten promise) bool {

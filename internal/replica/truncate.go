@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
+	"github.com/tidemark-kv/tidemark/rpc"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
@@ -25,12 +26,8 @@ const (
 
 // truncate keeps the log near its size. Each node does so by itself.
 func (s *Store) truncate() error {
-	ticker := time.NewTicker(truncateInterval)
-	defer ticker.Stop()
 	for {
-		select {
-		case <-ticker.C:
-		case <-s.ctx.Done():
+		if rpc.Rest(s.ctx, truncateInterval) != nil {
 			return context.Cause(s.ctx)
 		}
 		if err := s.engine.Unpin(); err != nil {

@@ -139,9 +139,7 @@ func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 			return nil, err
 		}
 	}
-	// Refusing these would only keep the locks that others are waiting for.
-	settles := cmd.Kind == peerpb.Command_RESOLVE || cmd.Kind == peerpb.Command_INQUIRE
-	if t.flight.bytes+t.heldBytes+w.size > maxFlightBytes && !settles {
+	if t.flight.bytes+t.heldBytes+w.size > maxFlightBytes && !cmd.Settles() {
 		return nil, kvpb.Unavailable("range %d is overloaded: %d MiB of writes are waiting", r.rangeID, maxFlightBytes>>20)
 	}
 	if max(cmd.Snapshot, cmd.Outcome.GetStamp()) >= uint64(now) {

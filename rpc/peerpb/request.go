@@ -96,3 +96,7 @@ func (c *Command) WellFormed() bool {
 	}
 	return c.Lane < kvpb.Lanes && (c.Fence == nil || c.Fence.Token != 0) && (!c.Prepares() || c.Attempt.Share != nil)
 }
+
+// Settles reports whether a command ends a transaction's locks. Refusing it for load would
+// only keep others waiting.
+func (c *Command) Settles() bool { return c.Kind == Command_RESOLVE || c.Kind == Command_INQUIRE }
