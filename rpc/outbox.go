@@ -12,6 +12,9 @@ const batchBytes = 1 << 20
 // Outbox is a bounded queue from many producers to one sender, which takes
 // whatever has gathered as a batch. It needs no timer.
 type Outbox[T any] struct {
+	// Prompt, set before the first use, gives up batching so as not to queue behind other work.
+	Prompt bool
+
 	limit int
 	ready chan struct{} // signalled when the queue stops being empty
 
@@ -63,7 +66,9 @@ func (o *Outbox[T]) Take(ctx context.Context, into []T) ([]T, error) {
 	}
 	// The first producer wakes this goroutine ahead of all the others. Yielding
 	// once lets them in, and costs a lone producer nothing.
-	runtime.Gosched()
+	if !o.Prompt {
+		runtime.Gosched()
+	}
 
 	o.mu.Lock()
 	defer o.mu.Unlock()

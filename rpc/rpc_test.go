@@ -152,13 +152,7 @@ func TestAClientThatReadsNothingHoldsFewLargeAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		body, err := (&kvpb.Request{Get: new(kvpb.GetRequest)}).MarshalVT()
-		if err != nil {
-			t.Fatal(err)
-		}
-		const calls = 100
-		stream := stuck{ctx, make(chan *kvpb.Frame, 1)}
-		stream.frame <- &kvpb.Frame{Ids: make([]uint64, calls), Bodies: slices.Repeat([][]byte{body}, calls)}
+		stream := sending(ctx, t, &kvpb.Request{Get: new(kvpb.GetRequest)}, 100)
 		var built atomic.Int64
 		large := &kvpb.GetResponse{Value: make([]byte, kvpb.MaxValueBytes)}
 		go func() {

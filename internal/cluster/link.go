@@ -61,6 +61,7 @@ func (p *Peers) newLink(ctx context.Context, node uint64, address string) (_ *li
 	if l.urgent, err = p.newLane(node, address); err != nil {
 		return nil, errors.Join(err, l.data.Close())
 	}
+	l.urgent.outbox.Prompt = true
 	l.calls = rpc.NewChannel(l.data.Conn, rpc.PeerStamps(p.monitor.Clock()), func(ctx context.Context) (rpc.FrameStream, error) {
 		return peerpb.NewPeerClient(l.data).Forward(ctx)
 	})

@@ -29,6 +29,7 @@ const (
 // round gathers one beat for each other node.
 type round struct {
 	grant // its bound is 0 while the clock is out of service
+	turn  uint64
 	beats map[uint64]*peerpb.Beat
 }
 
@@ -37,7 +38,7 @@ func (s *Store) beat() error {
 	timer := time.NewTimer(hlc.OnTick(beatInterval))
 	defer timer.Stop()
 	for turn, early := uint64(0), false; ; {
-		rd := round{grant{sent: s.Source.Boot()}, map[uint64]*peerpb.Beat{}}
+		rd := round{grant{sent: s.Source.Boot()}, turn, map[uint64]*peerpb.Beat{}}
 		if now, err := s.Clock.Now(); err == nil {
 			rd.bound = now.Add(leaseDuration)
 		}
@@ -94,11 +95,21 @@ func (r *Replica) tick(rd round) {
 	case r.pauses > 0:
 	case t == nil:
 		r.campaign(rd.sent)
-	case len(r.Descriptor().Voters) > 1 && rd.sent-max(t.began, t.lease.majority.sent) > leaseDuration:
+	case len(r.Descriptor().Voters) > 1 && t.forsaken(rd):
 		r.stepDown() // this also ends a handover that failed
 	case rd.bound != 0:
 		r.lead(t, rd)
 	}
+}
+
+// forsaken reports whether no majority has answered for a lease. Half of that counts in
+// turns, so that a leader which is short of processor time reads its answers first.
+func (t *tenure) forsaken(rd round) bool {
+	silence := rd.sent - max(t.began, t.lease.majority.sent)
+	if silence <= leaseDuration/2 {
+		t.answered = rd.turn
+	}
+	return silence > leaseDuration && rd.turn-t.answered >= uint64(leaseDuration/2/beatInterval)
 }
 
 // lead adds this range to the round's beats.

@@ -35,6 +35,8 @@ const (
 type tenure struct {
 	began time.Duration
 	lease lease
+	// answered is the last turn of beats that found a recent answer from a majority.
+	answered uint64
 	// established is set once an entry of this term, and so all before it, is applied.
 	established bool
 	// start is the clock then. An observation of this node counts as no lower, since

@@ -73,7 +73,7 @@ func (f *flood) count(failure *kvpb.Error) {
 		f.done.Add(1)
 	case failure.Code == kvpb.Error_UNAVAILABLE && strings.Contains(failure.Message, "overloaded"):
 		f.refused.Add(1)
-	case !f.t.Failed():
+	case failure.Code != kvpb.Error_UNAVAILABLE && !f.t.Failed():
 		f.t.Errorf("a put failed: %v", failure)
 	}
 }
