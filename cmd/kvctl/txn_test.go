@@ -32,6 +32,8 @@ func TestTxnScripts(t *testing.T) {
 		"put z 0\nput z\ncommit":          {2, "put KEY VALUE"},
 		"put z 0\nbegin":                  {2, "open already"},
 		"put z '0\ncommit":                {2, "not closed"},
+		"put z 0\rcommit\r":               {2, "carriage return"},
+		"# note\rput z 0\rcommit\r":       {2, "carriage return"},
 		"put z 0\ncomit":                  {2, "unknown statement"},
 		"p\x00u\x00t\x00 \x00z\x00 \x000": {2, "UTF-16"},
 		"put z 0\n" + "put big " + strings.Repeat("v", 3<<20+1) + "\ncommit": {2, "the limit is"},

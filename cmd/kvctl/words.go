@@ -6,11 +6,16 @@ import (
 	"unicode/utf8"
 )
 
+var errLoneCR = usage("it has a carriage return outside quotes: end lines with LF or CRLF")
+
 // splitWords cuts a line into words as a shell would, but expands nothing. It knows
 // 'text', "text", $'escapes', backslashes, and a # that begins a word.
 func splitWords(line string) (words []string, err error) {
 	for {
 		if line = strings.TrimLeft(line, " \t"); line == "" || line[0] == '#' {
+			if strings.Contains(line, "\r") {
+				return nil, errLoneCR // or the comment would hide the rest of the file
+			}
 			return words, nil
 		}
 		var word []byte
@@ -20,6 +25,8 @@ func splitWords(line string) (words []string, err error) {
 				word, line, err = appendQuoted(word, line[1:], line[:1])
 			case strings.HasPrefix(line, "$'"):
 				word, line, err = appendQuoted(word, line[2:], line[:2])
+			case line[0] == '\r':
+				err = errLoneCR
 			case line == `\`:
 				err = usage("the line ends in a backslash")
 			case line[0] == '\\':
