@@ -15,7 +15,7 @@ type ballast struct {
 	fs   vfs.FS
 	path string
 	log  *slog.Logger
-	laid atomic.Bool // by this run, or at least tried
+	laid atomic.Bool // or at least tried
 }
 
 func (b *ballast) lay(bytes int64) {

@@ -5,7 +5,9 @@
 //
 //	below the reserve    the node is full: it admits no write that adds data
 //	below half of it     it is exhausted: it takes no more data from other leaders
-//	below a 32nd of it   flushes and compactions use up its ballast, and then wait
+//	below a 16th of it   it gives up its ballast, and after that its compactions wait
+//	below a 24th of it   it is spent: deletes and collection wait too
+//	below a 32nd of it   so do flushes, which leaves the rest to the Raft log
 package disk
 
 import (
@@ -26,6 +28,7 @@ const (
 	// DefaultReserve holds the Raft log, the memtables and a few compactions. A small
 	// disk gives a quarter of itself.
 	DefaultReserve = 1 << 30
+	spentShare     = 24
 	// The free space is measured again before writes at fastestFill, in bytes a second,
 	// could have used it up.
 	fastestFill                 = 4 << 30
@@ -70,6 +73,8 @@ func (s *Space) Reserve(bytes int64) (int64, error) {
 	case bytes == 0:
 		bytes = min(DefaultReserve, int64(usage.TotalBytes/4))
 	}
+	_, err = s.fs.Stat(s.ballast.path)
+	s.ballast.laid.Store(err == nil)
 	s.reserve = bytes
 	s.measure()
 	return bytes, nil
@@ -109,14 +114,16 @@ func (s *Space) measure() {
 	}
 }
 
-// floor is kept for what cannot wait: the Raft log and the small files.
-func (s *Space) floor() int64 { return s.reserve / 32 }
-
 // Full reports whether the node is living on its reserve.
 func (s *Space) Full() bool { return s.full.Load() }
 
 // Exhausted reports whether it has used half of that.
 func (s *Space) Exhausted() bool { return s.Full() && !s.CanGrow(0) }
+
+// Spent reports whether it has no room left even for the work that makes room.
+func (s *Space) Spent() bool {
+	return s.Full() && s.free.Load() < s.reserve/spentShare && !s.ballast.laid.Load()
+}
 
 // CanGrow reports whether the node could keep that many more bytes without being exhausted.
 func (s *Space) CanGrow(bytes int64) bool {
@@ -124,7 +131,7 @@ func (s *Space) CanGrow(bytes int64) bool {
 }
 
 // Scratch returns how many bytes may be written on the way to freeing more.
-func (s *Space) Scratch() int64 { return max(0, s.free.Load()-s.floor()) }
+func (s *Space) Scratch() int64 { return max(0, s.free.Load()-s.reserve/int64(Compaction)) }
 
 // String says how much is free, of a disk that is full.
 func (s *Space) String() string {

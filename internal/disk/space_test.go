@@ -28,7 +28,7 @@ func TestASparingFileLeavesRoomForTheLog(t *testing.T) {
 	}
 	quota.Leave(reserve - 1)
 	must(space.Reserve(0))
-	file := space.Sparing(must(space.FS().Create("/table", vfs.WriteCategoryUnspecified)))
+	file := space.Sparing(must(space.FS().Create("/table", vfs.WriteCategoryUnspecified)), disk.Flush)
 	for refusals := 0; refusals < 2; { // the first costs the ballast
 		if _, err := file.Write(make([]byte, 4096)); errors.Is(err, disk.ErrNoRoom) {
 			refusals++

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/raftlog"
 	"github.com/tidemark-kv/tidemark/internal/state"
-	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
@@ -65,7 +65,7 @@ func (s *Store) openFiles() error {
 
 func (s *Store) engineOptions() *pebble.Options {
 	o := s.options
-	o.FS, o.DisableWAL, o.Logger = engineFS{s.FS, s}, true, libraryLog{s.Logger.With("from", "pebble")}
+	o.FS, o.DisableWAL, o.Logger = &engineFS{FS: s.FS, store: s}, true, libraryLog{s.Logger.With("from", "pebble")}
 	o.EventListener = &pebble.EventListener{
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { s.stop(s.corrupt(info.Path, info.Details)) },
 		BackgroundError: s.failedInBackground,
@@ -101,33 +101,47 @@ func (s *Store) failedInBackground(err error) {
 type engineFS struct {
 	vfs.FS
 	store *Store
+	// failed is set from a write that found no room until the pause that follows it.
+	failed struct{ flush, compaction atomic.Bool }
 }
 
 // Create keeps flushes and compactions from taking the disk's last bytes. Both can wait:
 // what is not flushed is in the Raft log, and is served from memory.
-func (fs engineFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := fs.FS.Create(name, category)
-	if err == nil && (strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")) {
-		file = patientFile{fs.store.Space.Sparing(file), fs.store}
+func (fs *engineFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if !strings.HasSuffix(name, ".sst") && !strings.HasSuffix(name, ".blob") {
+		return fs.FS.Create(name, category)
 	}
-	return file, err
+	work, failed := disk.Compaction, &fs.failed.compaction
+	if category == "pebble-memtable-flush" {
+		work, failed = disk.Flush, &fs.failed.flush
+	}
+	// Here, rather than at the failure, so that what was written is deleted meanwhile.
+	if failed.Swap(false) {
+		time.Sleep(roomPause) // also while the store stops, or Pebble would spin until it is closed
+	}
+	file, err := fs.FS.Create(name, category)
+	if err != nil {
+		return nil, err
+	}
+	return notingFile{fs.store.Space.Sparing(file, work), failed}, nil
 }
 
-type patientFile struct {
+// notingFile notes that it found no room.
+type notingFile struct {
 	vfs.File
-	store *Store
+	failed *atomic.Bool
 }
 
-func (f patientFile) Write(p []byte) (int, error) {
+func (f notingFile) Write(p []byte) (int, error) {
 	n, err := f.File.Write(p)
 	if errors.Is(err, disk.ErrNoRoom) {
-		_ = rpc.Sleep(f.store.ctx, roomPause) // it fails either way
+		f.failed.Store(true)
 	}
 	return n, err
 }
 
 // Open checks a blob file first. Pebble panics at one that is missing or has a damaged footer.
-func (fs engineFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+func (fs *engineFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
 	if strings.HasSuffix(name, ".blob") {
 		if err := fs.checkBlob(name); pebble.IsCorruptionError(err) || errors.Is(err, os.ErrNotExist) {
 			err = disk.Corrupt(name, errors.New(err.Error())) // a plain error, which Pebble only passes on
@@ -138,7 +152,7 @@ func (fs engineFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error
 	return fs.FS.Open(name, options...)
 }
 
-func (fs engineFS) checkBlob(name string) error {
+func (fs *engineFS) checkBlob(name string) error {
 	file, err := fs.FS.Open(name)
 	if err != nil {
 		return err

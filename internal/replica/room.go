@@ -22,6 +22,8 @@ import (
 //  3. It still takes what cannot commit without it, since all later entries would be
 //     stuck behind that. By 1, that is only what was in flight.
 //  4. It catches up once it has room, or by a snapshot that is smaller than its copy.
+//  5. Deletes and collection take room before they give any. A node that is spent holds
+//     them back until a flush or a compaction has made some.
 
 // declinePause is how long a follower that has declined data leaves its leader's
 // messages unanswered. Each answer makes the leader read and send that data again.
@@ -36,11 +38,19 @@ type refusal struct {
 // The system range is small, and holds the locks and the settings. It is never refused.
 func (r *Replica) holdsUsersKeys() bool { return mvcc.Space(r.Descriptor().Space) == state.UserSpace }
 
+// tooMuch reports whether a command is one that a full node would rather not store.
+func (s *Store) tooMuch(cmd *peerpb.Command) bool {
+	return cmd.AddsData() || s.Space.Spent() && (cmd.Kind <= peerpb.Command_COMMIT || cmd.Kind == peerpb.Command_COLLECT)
+}
+
 // lacksRoom returns why the leader must not admit a command, if that is so.
 func (r *Replica) lacksRoom(cmd *peerpb.Command) error {
 	t, d, space := r.tenure, r.Descriptor(), r.store.Space
-	if !r.holdsUsersKeys() || !cmd.AddsData() || r.underWay(cmd) {
+	if !r.holdsUsersKeys() || !r.store.tooMuch(cmd) || r.underWay(cmd) {
 		return nil
+	}
+	if !cmd.AddsData() {
+		return kvpb.Unavailable("the disk of node %d has no room left even for deletions", r.store.Node)
 	}
 	var full, silent []uint64
 	for _, id := range d.Voters {
@@ -96,7 +106,7 @@ func (r *Replica) declines(m *raftpb.Message) bool {
 	if m.GetType() != raftpb.MsgApp || !r.holdsUsersKeys() {
 		return false
 	}
-	i := slices.IndexFunc(m.Entries, func(e *raftpb.Entry) bool { return e.GetIndex() > r.commit && addsData(e) })
+	i := slices.IndexFunc(m.Entries, func(e *raftpb.Entry) bool { return e.GetIndex() > r.commit && r.store.holdsTooMuch(e) })
 	if i < 0 {
 		return false
 	}
@@ -113,9 +123,9 @@ func (r *Replica) declines(m *raftpb.Message) bool {
 	return true
 }
 
-func addsData(e *raftpb.Entry) bool {
+func (s *Store) holdsTooMuch(e *raftpb.Entry) bool {
 	var entry peerpb.Entry
-	return e.GetType() == raftpb.EntryNormal && entry.UnmarshalVTUnsafe(e.Data) == nil && slices.ContainsFunc(entry.Commands, (*peerpb.Command).AddsData)
+	return e.GetType() == raftpb.EntryNormal && entry.UnmarshalVTUnsafe(e.Data) == nil && slices.ContainsFunc(entry.Commands, s.tooMuch)
 }
 
 // affords refuses a snapshot that the disk has no room for. It replaces r, which may be nil.

@@ -93,6 +93,21 @@ func TestALeaderAdmitsDataOnlyWhileAMajorityHasRoom(t *testing.T) {
 	})
 }
 
+func TestASpentNodeHoldsBackDeletions(t *testing.T) {
+	play(t, 0, func(s *script) {
+		if s.leaveFree(reserve / 32); s.takes(2, 2, peerpb.Command_COLLECT) {
+			s.Error("it took them as a follower")
+		}
+	})
+	play(t, 0, func(s *script) {
+		s.lead()
+		s.leaveFree(reserve / 32)
+		if _, err := s.r.Write(s.Context(), &peerpb.Command{Kind: peerpb.Command_DELETE}); kvpb.AsError(err).GetCode() != kvpb.Error_UNAVAILABLE {
+			s.Errorf("as the leader it answered %v", err)
+		}
+	})
+}
+
 func TestAFullNodeTakesOnlyASnapshotThatFreesRoom(t *testing.T) {
 	play(t, 0, func(s *script) {
 		s.takes(2, 2, peerpb.Command_PUT)

@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
@@ -225,7 +226,7 @@ func (t *tables) open() error {
 		return err
 	}
 	t.paths, t.bytes = append(t.paths, path), 0
-	t.w = sstable.NewWriter(objstorageprovider.NewFileWritable(s.Space.Sparing(file)), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	t.w = sstable.NewWriter(objstorageprovider.NewFileWritable(s.Space.Sparing(file, disk.Compaction)), s.options.MakeWriterOptions(0, s.db.TableFormat()))
 	return nil
 }
 
