@@ -49,8 +49,10 @@ func TestAnExhaustedFollowerTakesDeletesAndWhatCannotCommitWithoutIt(t *testing.
 		if s.leaveFree(reserve / 4); !s.takes(3, 2, peerpb.Command_DELETE) {
 			s.Fatal("it declined a deletion")
 		}
-		if s.takes(4, 3, peerpb.Command_PUT) || s.takes(4, 3, peerpb.Command_PUT) {
-			s.Fatal("it took data at once")
+		for range 2 {
+			if s.takes(4, 3, peerpb.Command_PUT) {
+				s.Fatal("it took data at once")
+			}
 		}
 		if s.follow2(declinePause); !s.takes(4, 3, peerpb.Command_PUT) {
 			s.Fatal("it declined an entry that the others could not commit")
