@@ -126,12 +126,13 @@ func (h *History) growth() map[string][]time.Duration {
 }
 
 // CheckFresh fails if a transaction missed an append that had been acknowledged, or read
-// by another, before it began. That holds only while clocks are within the max offset.
+// by another, by the time that it began: in simulated time, one call follows another at the
+// same instant. That holds only while clocks are within the max offset.
 func (h *History) CheckFresh() error {
 	known := h.growth()
 	for _, t := range h.Txns {
 		for _, op := range t.Ops {
-			if missed := known[op.Key][len(op.Read):]; !t.Past && len(missed) > 0 && missed[0] < t.Start {
+			if missed := known[op.Key][len(op.Read):]; !t.Past && len(missed) > 0 && missed[0] <= t.Start {
 				return fmt.Errorf("%+v read %s stale: it was known to be longer at %v", t, op.Key, missed[0])
 			}
 		}

@@ -44,6 +44,7 @@ func TestEachCheckerNoticesABadHistory(t *testing.T) {
 			h.Txns[2].Ops, h.Final["a"] = append(h.Txns[2].Ops, Op{Key: "b", Read: []int{2}}), []int{1, 4}
 		}, "must come before"},
 		"a stale read":           {fresh, func(h *History) { h.Txns[2].Ops[0].Read = nil }, "stale"},
+		"a stale read at once":   {fresh, func(h *History) { h.Txns[2].Start, h.Txns[2].Ops[0].Read = 2, nil }, "stale"},
 		"a missed event":         {watches, func(h *History) { h.Watches[0] = h.Watches[0][:3] }, "saw 1 of the 2"},
 		"a repeated event":       {watches, func(h *History) { h.Watches[0][3].List = []int{2} }, "change 2"},
 		"a mark ahead of events": {watches, func(h *History) { h.Watches[0][2].Timestamp = 20 }, "came after"},

@@ -102,16 +102,17 @@ func (s strike) delay() func() {
 	return s.disturb(s.half, func(l *Link) { l.Delay = delay }, func(l *Link) { l.Delay = 0 })
 }
 
-// reroute makes the ways to one node long, or random ways, and may make the rest lossy. That
-// lasts until the next time. Round trips stay short enough to measure clocks by, but a
-// client can outrun the nodes' own news.
+// reroute makes the ways to one node long, or random ways, and may make those among the rest
+// bursty. That lasts until the next time. Round trips stay short enough to measure clocks
+// by, but a client can outrun the nodes' own news.
 func (s strike) reroute() func() {
-	remote, uneven, loss := pick(s.random, s.Machines...).IP, s.random.IntN(4) == 0, pick(s.random, 0, 0.05, 0.05, 0.1)
+	remote, uneven, bursty := pick(s.random, s.Machines...), s.random.IntN(4) == 0, s.random.IntN(3) > 0
 	for _, from := range s.Machines {
 		for _, to := range s.Machines {
 			s.Network.Change(from.IP, to.IP, func(l *Link) {
-				if l.Latency, l.Loss = 0, loss; uneven && s.random.IntN(2) == 0 || !uneven && to.IP == remote {
-					l.Latency, l.Loss = between(s.random, 10*time.Millisecond, 25*time.Millisecond), 0
+				l.Latency, l.Bursty = 0, bursty && from != remote && to != remote
+				if uneven && s.random.IntN(2) == 0 || !uneven && to == remote {
+					l.Latency = between(s.random, 10*time.Millisecond, 15*time.Millisecond)
 				}
 			})
 		}

@@ -14,6 +14,8 @@ type Link struct {
 	Cut bool
 	// Latency is added to every trip.
 	Latency time.Duration
+	// Bursty holds what is sent for most of the time, and then lets it all through.
+	Bursty bool
 	// Delay is the most that is added at random. Packets overtake each other.
 	Delay time.Duration
 	// Loss and Duplication are a packet's chances, from 0 to 1. A stream resends what
@@ -26,6 +28,9 @@ const minTrip, tripJitter = 200 * time.Microsecond, 600 * time.Microsecond
 
 // resendTime is how long a stream takes to make up for a loss.
 const resendTime = 60 * time.Millisecond
+
+// Bursty links are all open for the first burstTime of each burstPeriod.
+const burstTime, burstPeriod = 15 * time.Millisecond, 80 * time.Millisecond
 
 type direction struct{ from, to netip.Addr }
 
@@ -144,7 +149,11 @@ func (n *Network) loses(from, to netip.Addr) bool {
 
 func (n *Network) trip(from, to netip.Addr) time.Duration {
 	link := n.links[direction{from, to}]
-	return minTrip + link.Latency + time.Duration(n.random.Int64N(int64(tripJitter+link.Delay)))
+	trip := minTrip + link.Latency + time.Duration(n.random.Int64N(int64(tripJitter+link.Delay)))
+	if phase := time.Duration(time.Now().UnixNano()) % burstPeriod; link.Bursty && phase > burstTime {
+		trip += burstPeriod - phase
+	}
+	return trip
 }
 
 func (n *Network) wakeAll() {

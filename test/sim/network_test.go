@@ -78,6 +78,27 @@ func TestAPowerCutIsSilentUntilTheMachineIsBack(t *testing.T) {
 	})
 }
 
+func TestSlowLinksAndPausesHoldAStreamBack(t *testing.T) {
+	for link, want := range map[Link]time.Duration{{}: 0, {Latency: time.Second}: time.Second, {Loss: 1}: resendTime, {Bursty: true}: burstPeriod / 2} {
+		inBubble(t, func(t *testing.T) {
+			n, _, l, r := connected(t)
+			n.Change(left, right, func(l *Link) { *l = link })
+			time.Sleep(time.Until(time.Now().Truncate(burstPeriod).Add(burstPeriod * 3 / 2)))
+			sent := time.Now()
+			must(l.Write([]byte("x")))
+			must(r.Read(make([]byte, 1)))
+			if took := time.Since(sent).Truncate(time.Millisecond); took != want {
+				t.Errorf("over %+v it took %v, want %v", link, took, want)
+			}
+			n.SetPaused(right, true)
+			must(l.Write([]byte("y")))
+			wantRead(t, r, "", os.ErrDeadlineExceeded)
+			n.SetPaused(right, false)
+			wantRead(t, r, "y", os.ErrDeadlineExceeded)
+		})
+	}
+}
+
 func TestPacketsAreLostAndDuplicated(t *testing.T) {
 	for link, want := range map[Link]int{{}: 1, {Cut: true}: 0, {Loss: 1}: 0, {Duplication: 1}: 2} {
 		inBubble(t, func(t *testing.T) {
