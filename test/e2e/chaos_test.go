@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/test/check"
 	"github.com/tidemark-kv/tidemark/test/lists"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 var chaosDuration = flag.Duration("chaos.duration", 0, "run TestChaos for at least this long, on both sizes of cluster at once")
@@ -61,31 +62,37 @@ func startChaosCluster(t *testing.T, size int) *cluster {
 	})
 	// So that transactions and spans cross ranges from the start.
 	c.split(lists.Key(lists.Lanes / 2))
-	c.split(timelineKey(keysOnShelf + keysOnShelf/2))
+	for _, key := range load.TimelineSplits() {
+		c.split(key)
+	}
 	return c
 }
 
 func runChaos(c *cluster) {
-	timeline, keys, txns := c.startTimeline(chaosRetention), c.startTraffic(everyVerb), c.startLists()
+	keys, txns := c.startTraffic(everyVerb), c.startLists()
 	sessions := c.startSessions(keysPerScan+2, 2*c.thinkTime)
-	locks, followers := c.startLocks(keys), c.startFollowerReads(sessions)
+	followers := c.startFollowerReads(sessions)
+	timeline := load.NewTimeline(c.site(), chaosRetention, c.nodes[0].awaitWrite().Timestamp)
+	locks, shared := load.NewLocks(c.site(), keys.fencedIncrement), c.newWorkers()
+	shared.watch(timeline.Watch)
+	shared.repeatAll(append(timeline.Steps(4), locks.Steps()...))
 	keys.repeat(func(*rand.Rand) error {
 		time.Sleep(auditPause)
-		return unless(keys.audit(c.t.Context()), client.ErrUnavailable)
+		return load.Unless(keys.audit(c.t.Context()), client.ErrUnavailable)
 	})
 	rng := dice(-1)
 	c.busyKey = func() string {
 		_, live := everyVerb(rng, keys.lastID.Load())
-		return pick(rng, []string{live, live, lists.Key(rng.IntN(lists.Lanes)), pick(rng, sessions.sessions).key, timelineKey(2 * rng.IntN(shelves*keysOnShelf/2))})
+		return pick(rng, []string{live, live, lists.Key(rng.IntN(lists.Lanes)), pick(rng, sessions.sessions).key, load.TimelineKey(rng)})
 	}
 
 	least := leastSuccesses + int(successesPerMinute*chaosDuration.Minutes())
 	kinds := slices.Concat(
 		keyKinds(check.Get, check.Put, check.PutIfAbsent, check.PutIfVersion, check.Delete, check.Increment),
-		[]string{transaction, sessionWrite, sessionFollowerRead}, followerReadKinds, lockKinds, timelineKinds())
+		[]string{transaction, sessionWrite, sessionFollowerRead}, followerReadKinds, load.LockKinds, load.TimelineKinds())
 	// Readers hold history back for up to a minute more.
 	if *chaosDuration >= 3*chaosRetention {
-		kinds = append(kinds, agedRead)
+		kinds = append(kinds, load.AgedRead)
 	}
 	end := now() + *chaosDuration
 	c.runFaults(func() bool {
@@ -94,13 +101,15 @@ func runChaos(c *cluster) {
 		killFault, killAllFault, pauseFault, isolateFault, delayFault, clockFault, clockBackFault,
 		transferFault, replaceFault, splitFault(*chaosDuration/chaosSplits))
 
-	var h check.History
 	ended := now()
-	locks.finish(&h) // before the keys, which it writes to
+	shared.stop() // before the keys, which the locks write to
+	h := check.History{Grants: locks.Grants()}
 	keys.finish(&h)
 	followers.finish(&h)
 	sessions.finish(&h)
-	timeline.finish(&h)
+	var err error
+	h.Timeline, err = timeline.Finish(within(c.t, 2*patience))
+	must(c.t, err)
 	transactions := txns.finish()
 	c.wantSuccesses(least, kinds)
 	must(c.t, errors.Join(h.Verify(), transactions.Verify(true)))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // fault is one way to break a healthy cluster.
@@ -132,7 +133,7 @@ func (c *cluster) runFaults(enough func() bool, kinds ...fault) {
 	c.t.Helper()
 	c.t.Logf("repeat these faults with -seed %d", *seed)
 	rng := dice(0)
-	hold := func() { time.Sleep(longestHold/4 + upTo(rng, longestHold*3/4)) }
+	hold := func() { time.Sleep(longestHold/4 + load.UpTo(rng, longestHold*3/4)) }
 	fired := map[string]int{}
 	var round []int
 	end := time.Now().Add(*duration)

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // probeKey takes the writes by which the harness tells that a cluster works.
@@ -144,7 +145,7 @@ func (n *node) kvctl(stdin string, args ...string) string {
 
 func (n *node) wantValue(key string, want int64) {
 	n.t.Helper()
-	got, err := versionOf(n.client.Get(within(n.t, patience), key, freshSession()))
+	got, err := load.VersionOf(n.client.Get(within(n.t, patience), key, freshSession()))
 	if err != nil || got.Value != want {
 		n.t.Fatalf("through %s, %s is %d (error %v), want %d", n.name, key, got.Value, err, want)
 	}

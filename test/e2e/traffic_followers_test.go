@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/test/check"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 const keysPerScan = 8
@@ -44,14 +45,14 @@ func (r *followerRead) perform(ctx context.Context, c *client.Client, options ..
 	options = append(options, freshSession(), client.Info(&info))
 	r.Start, r.Found = now(), map[string]check.Version{}
 	if len(r.keys) == 1 {
-		r.Found[r.keys[0]], err = versionOf(c.Get(ctx, r.keys[0], options...))
+		r.Found[r.keys[0]], err = load.VersionOf(c.Get(ctx, r.keys[0], options...))
 		return err
 	}
 	for _, key := range r.keys {
 		r.Found[key] = check.Version{}
 	}
 	for item, err := range c.Scan(ctx, client.Span{Start: r.keys[0], End: r.keys[len(r.keys)-1] + "\x00"}, options...) {
-		if r.Found[item.Key], err = versionOf(item, err); err != nil {
+		if r.Found[item.Key], err = load.VersionOf(item, err); err != nil {
 			return err
 		}
 	}

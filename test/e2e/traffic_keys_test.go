@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/test/check"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 const (
@@ -20,9 +20,7 @@ const (
 	// Traffic fights over a few keys at a time, and slowly moves on to new ones.
 	// That bounds the work of checking a key.
 	liveKeys, operationsPerKey = 3, 300
-	// hastyTimeout is shorter than a failover, so some outcomes stay unknown, and new
-	// calls keep reaching a node that is paused or cut off.
-	hastyTimeout = 500 * time.Millisecond
+	hastyTimeout               = load.HastyTimeout
 )
 
 // workload chooses the verb and the key of the operation with the given ID.
@@ -64,24 +62,24 @@ func (c *cluster) newTraffic() *traffic {
 
 // startTraffic runs load through each node alone, and through a client that fails
 // over, and so resends writes whose first attempt may have landed.
-func (c *cluster) startTraffic(load workload) *traffic {
+func (c *cluster) startTraffic(choose workload) *traffic {
 	tr := c.newTraffic()
 	for _, n := range c.nodes {
-		tr.add(2, n.client, hastyTimeout, load)
+		tr.add(2, n.client, hastyTimeout, choose)
 		// The others are soon stuck in writes on a deposed leader, just when its reads matter.
 		tr.add(1, n.client, hastyTimeout, onlyGets)
 	}
-	tr.add(4, c.client, patience, load)
+	tr.add(4, c.client, patience, choose)
 	return tr
 }
 
 // add starts count workers.
-func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, load workload) {
+func (tr *traffic) add(count int, c *client.Client, timeout time.Duration, choose workload) {
 	for range count {
 		tr.repeat(func(rng *rand.Rand) error {
 			tr.think(rng)
 			op := check.Operation{ID: tr.lastID.Add(1)}
-			op.Verb, op.Key = load(rng, op.ID)
+			op.Verb, op.Key = choose(rng, op.ID)
 			return tr.perform(c, timeout, op)
 		})
 	}
@@ -99,11 +97,11 @@ func (tr *traffic) perform(c *client.Client, timeout time.Duration, op check.Ope
 	ctx, cancel := context.WithTimeout(tr.t.Context(), timeout)
 	defer cancel()
 	op.Start = now()
-	failure := perform(ctx, c, &op)
+	failure := load.Perform(ctx, c, &op)
 	if op.End = now(); op.Outcome == "" {
 		return fmt.Errorf("an error that no fault excuses: %v", op)
 	}
-	tr.successes.add(kindOf(op, failure))
+	tr.successes.add(load.KindOf(op, failure))
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.record = append(tr.record, op)
@@ -113,17 +111,10 @@ func (tr *traffic) perform(c *client.Client, timeout time.Duration, op check.Ope
 	return nil
 }
 
-// kindOf returns what an operation counts as.
-func kindOf(op check.Operation, failure error) string {
-	switch {
-	case errors.Is(failure, client.ErrFenced):
-		return fencedRefusal
-	case op.Outcome != check.Done:
-		return string(op.Outcome)
-	case op.Fence.Token != 0:
-		return fencedWrite
-	}
-	return string(op.Verb)
+func (tr *traffic) fencedIncrement(kv *client.Client, timeout time.Duration, fence check.Fence) error {
+	op := check.Operation{Verb: check.Increment, ID: tr.lastID.Add(1), Fence: fence}
+	op.Key = fmt.Sprintf("%sfenced/%d/%s", trafficPrefix, op.ID/(liveKeys*operationsPerKey), fence.Lock)
+	return tr.perform(kv, timeout, op)
 }
 
 // audit notes the versions that were stored since the last audit. It must come round
@@ -139,7 +130,7 @@ func (tr *traffic) audit(ctx context.Context) error {
 		return fmt.Errorf("history was collected up to %v, and had been audited only up to %v", info.Collected, from)
 	}
 	for _, v := range slices.Backward(history) {
-		entry, err := entryOf(v)
+		entry, err := load.EntryOf(v)
 		if err != nil {
 			return err
 		}
@@ -173,7 +164,7 @@ func (tr *traffic) finish(h *check.History) {
 		final[v.Key] = check.Version{}
 	}
 	for item, err := range tr.client.Scan(tr.t.Context(), client.Prefix(trafficPrefix), client.At(tr.audited), client.PageTimeout(patience)) {
-		final[item.Key], err = versionOf(item, err)
+		final[item.Key], err = load.VersionOf(item, err)
 		must(tr.t, err)
 	}
 	h.Operations, h.Stored = tr.record, tr.stored

@@ -22,7 +22,7 @@ func (c *cluster) startLists() *listTraffic {
 	for _, n := range c.nodes {
 		tr.repeat(func(rng *rand.Rand) error {
 			tr.think(rng)
-			kv, timeout := tr.route(rng, n)
+			kv, timeout := c.site().Route(rng, n.client)
 			ctx, cancel := context.WithTimeout(c.t.Context(), timeout)
 			defer cancel()
 			committed, err := tr.Transact(ctx, kv, rng)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/test/check"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // replicaTimeout is how long a session waits for one replica before it asks another.
@@ -48,7 +49,7 @@ func (c *cluster) startSessions(count int, thinkTime time.Duration) *sessionTraf
 	for i, s := range tr.sessions {
 		neighbour := tr.sessions[(i+1)%count].key
 		tr.repeat(func(rng *rand.Rand) error {
-			time.Sleep(upTo(rng, thinkTime))
+			time.Sleep(load.UpTo(rng, thinkTime))
 			ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 			defer cancel()
 			if err := tr.write(ctx, s); err != nil {
@@ -67,7 +68,7 @@ func (c *cluster) startSessions(count int, thinkTime time.Duration) *sessionTraf
 
 func (tr *sessionTraffic) write(ctx context.Context, s *session) error {
 	value := int64(len(s.acks)) + 1
-	result, err := tr.client.Put(ctx, s.key, encode(value), client.WithSession(s.token))
+	result, err := tr.client.Put(ctx, s.key, load.Encode(value), client.WithSession(s.token))
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", s.key, err)
 	}
@@ -88,7 +89,7 @@ func (tr *sessionTraffic) read(ctx context.Context, rng *rand.Rand, s *session, 
 		if errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil {
 			continue
 		}
-		found, err := versionOf(item, err)
+		found, err := load.VersionOf(item, err)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", key, err)
 		}

@@ -2,14 +2,13 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // workers are the goroutines behind a test's traffic.
@@ -52,12 +51,11 @@ func (w *workers) watch(run func(context.Context) error) {
 	})
 }
 
-// route returns a way to make a call: in haste through n, or patiently through any node.
-func (w *workers) route(rng *rand.Rand, n *node) (*client.Client, time.Duration) {
-	if rng.IntN(2) == 0 {
-		return n.client, hastyTimeout
+// repeatAll starts a worker for each step.
+func (w *workers) repeatAll(steps []load.Step) {
+	for _, step := range steps {
+		w.repeat(func(rng *rand.Rand) error { return step(w.t.Context(), rng) })
 	}
-	return w.client, patience
 }
 
 // stop lets the steps in progress finish, so that their outcomes are known.
@@ -66,17 +64,12 @@ func (w *workers) stop() {
 	w.running.Wait()
 }
 
-// think keeps a worker from taking the cores from the nodes.
-func (w *workers) think(rng *rand.Rand) { time.Sleep(upTo(rng, w.thinkTime)) }
+func (w *workers) think(rng *rand.Rand) { w.site().Think(rng) }
 
-func upTo(rng *rand.Rand, longest time.Duration) time.Duration {
-	return time.Duration(rng.Int64N(int64(longest) + 1))
-}
-
-// unless returns err, or nil if it is one of those that faults excuse.
-func unless(err error, excused ...error) error {
-	if slices.ContainsFunc(excused, func(target error) bool { return errors.Is(err, target) }) {
-		return nil
+// site needs clocks that are not behind the test's, if it is for a timeline.
+func (c *cluster) site() load.Site {
+	return load.Site{
+		Client: c.client, Door: func(rng *rand.Rand) *client.Client { return pick(rng, c.nodes).client },
+		Now: now, Wall: time.Now, ThinkTime: c.thinkTime, Count: c.successes.add,
 	}
-	return err
 }

@@ -37,9 +37,13 @@ func checkProgress(w *world) {
 	before := w.traffic.successes()
 	w.must("make progress", func(context.Context) error {
 		now := w.traffic.successes()
-		for _, kind := range w.traffic.kinds() {
-			if n := now[kind.name] - before[kind.name]; n < more {
-				return fmt.Errorf("only %d %s succeeded", n, kind.name)
+		for _, kinds := range w.goals() {
+			n := 0
+			for _, kind := range kinds {
+				n += now[kind] - before[kind]
+			}
+			if n < more {
+				return fmt.Errorf("only %d of %q succeeded", n, kinds)
 			}
 		}
 		return nil

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"time"
+
+	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
 // maxOffset is the cluster's.
@@ -52,7 +54,7 @@ var temperate = climate{"clocks within the max offset", 150 * time.Millisecond, 
 // setClock puts a node's wall clock that far from where it belongs.
 func (w *world) setClock(node int, off time.Duration) {
 	w.logf("the clock of %s is off by %v", w.Config(node).Name, off)
-	w.Machines[node].Clock.SetOffset(w.era + w.skews[node] + off)
+	w.Machines[node].Clock.SetOffset(time.Duration(w.era.Load()) + w.skews[node] + off)
 }
 
 // correcting returns the healing of some nodes' clocks.
@@ -81,7 +83,13 @@ func (s strike) sleep() func() { return s.pauseAs(true) }
 
 // far returns an offset that is beyond the max offset from every clock that has only its skew.
 func (s strike) far() time.Duration {
-	return pick[time.Duration](s.random, -1, 1) * between(s.random, maxOffset+2*s.climate.skew, pick(s.random, time.Second, 3*time.Second, time.Hour))
+	furthest := time.Hour
+	// The timeline repeats writes under request IDs, which a cluster that leaps past their
+	// lifetime may forget. A seed has time for a few leaps.
+	if s.timeline && s.climate.wild == anyWild {
+		furthest = kvpb.ResultLifetime / 10
+	}
+	return pick[time.Duration](s.random, -1, 1) * between(s.random, maxOffset+2*s.climate.skew, pick(s.random, time.Second, 3*time.Second, furthest))
 }
 
 // race gives a clock a rate that no lease allows for: its wall clock's, its monotonic one's or both.
@@ -152,18 +160,20 @@ func (s strike) slowTimers() func() {
 func (s strike) stepSome() func() {
 	s.history.Keys.ClocksStrayed = true
 	nodes, together, off := s.some(), s.random.IntN(2) == 0, s.far()
-	furthest := s.era
+	var furthest time.Duration
+	era := s.era.Load()
 	for _, i := range nodes {
 		if !together {
 			off = s.far()
 		}
 		s.setClock(i, off)
-		furthest = max(furthest, s.era+off)
+		furthest = max(furthest, off)
 	}
 	return func() {
 		// Timestamps cannot be taken back. Rather than wait for long, the others follow.
-		if furthest-s.era > 3*time.Second {
-			s.era, nodes = furthest, s.all()
+		if reached := era + int64(furthest); time.Duration(reached-s.era.Load()) > 3*time.Second {
+			s.era.Store(reached)
+			nodes = s.all()
 		}
 		s.correcting(nodes...)()
 	}

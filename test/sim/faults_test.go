@@ -194,13 +194,13 @@ func errand[T any](s strike, what string, call func(context.Context) (T, error))
 }
 
 func (s strike) split() func() {
-	key := anyKey(s.random)
+	key := s.anyKey()
 	errand(s, "split at "+key, func(ctx context.Context) (any, error) { return s.admin.Split(ctx, key) })
 	return nil
 }
 
 func (s strike) transfer() func() {
-	key, to := anyKey(s.random), s.Config(s.node).Name
+	key, to := s.anyKey(), s.Config(s.node).Name
 	errand(s, "transfer "+key+" to "+to, func(ctx context.Context) (any, error) { return s.admin.Transfer(ctx, key, to) })
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/test/check"
 	"github.com/tidemark-kv/tidemark/test/lists"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // history is all that a seed's clients saw. Its checkers need nothing else.
@@ -38,11 +39,14 @@ func (w *world) completeHistory() {
 	w.must("read the counters' versions", func(ctx context.Context) error {
 		w.history.Keys.Stored = nil
 		for v, err := range w.admin.History(ctx, client.Prefix(counterPrefix)) {
-			version, err := counted(v.Value, v.Timestamp, err)
 			if err != nil {
 				return err
 			}
-			w.history.Keys.Stored = append(w.history.Keys.Stored, check.Stored{Key: v.Key, Version: version})
+			entry, err := load.EntryOf(v)
+			if err != nil {
+				return err
+			}
+			w.history.Keys.Stored = append(w.history.Keys.Stored, check.Stored{Key: v.Key, Version: entry.Version})
 		}
 		slices.Reverse(w.history.Keys.Stored)
 		return nil
@@ -51,6 +55,13 @@ func (w *world) completeHistory() {
 		w.history.Lists, err = w.traffic.lists.Finish(ctx, w.admin)
 		return err
 	})
+	if w.timeline {
+		w.history.Keys.Grants = w.traffic.locks.Grants()
+		w.must("complete the timeline", func(ctx context.Context) (err error) {
+			w.history.Keys.Timeline, err = w.traffic.timeline.Finish(ctx)
+			return err
+		})
+	}
 	w.traffic.stopWatches()
 }
 

@@ -5,13 +5,13 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/internal/node"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
-	"github.com/tidemark-kv/tidemark/test/lists"
 )
 
 // faultTime is how long new faults keep coming.
@@ -28,6 +28,9 @@ type world struct {
 	clientIPs []netip.Addr
 	errands   sync.WaitGroup // the admin's calls, and late healing
 	traffic   *traffic
+	// timeline says that the timeline and the locks run in place of the lists. All at once would
+	// make a seed slow.
+	timeline bool
 
 	// began is the origin of the history's times.
 	began   time.Time
@@ -37,7 +40,7 @@ type world struct {
 	climate climate
 	skews   []time.Duration // by node
 	// era is how far ahead of the true time a clock counts as right.
-	era time.Duration
+	era atomic.Int64 // a time.Duration, which the traffic reads too
 	// wild is the node with the one bad clock, or -1. It is astray while that is wrong.
 	wild   int
 	astray bool
@@ -77,7 +80,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 
 	w := &world{
 		t: t, random: random, began: time.Now(), climate: climates[seed%uint64(len(climates))],
-		wild: -1, leaver: -1, down: map[int]bool{}, paused: map[int]bool{},
+		timeline: seed%3 == 0, wild: -1, leaver: -1, down: map[int]bool{}, paused: map[int]bool{},
 	}
 	if w.climate.wild == oneWild {
 		w.wild = random.IntN(size)
@@ -96,8 +99,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.AwaitFormed()
 	addresses := w.Addresses()
 	w.admin, _ = w.Client(client.Config{Endpoints: addresses})
-	w.must("set the replicas", func(ctx context.Context) error {
-		_, err := w.admin.Configure(ctx, &kvpb.Settings{Replicas: uint32(replicas)})
+	w.must("set the replicas and the retention", func(ctx context.Context) error {
+		_, err := w.admin.Configure(ctx, &kvpb.Settings{Replicas: uint32(replicas), RetentionMs: uint64(retention.Milliseconds())})
 		return err
 	})
 	// Each prefers another node, and only some go straight to leaders.
@@ -105,13 +108,12 @@ func newWorld(t *testing.T, seed uint64) *world {
 		kv, ip := w.Client(client.Config{Endpoints: append(addresses[i:size:size], addresses[:i]...), OnlyEndpoints: i > 0})
 		w.clients, w.clientIPs = append(w.clients, kv), append(w.clientIPs, ip)
 	}
-	w.must("split the lists, so that transactions cross ranges from the start", func(ctx context.Context) error {
-		_, err := w.admin.Split(ctx, lists.Key(lists.Lanes/3))
-		if err == nil {
-			_, err = w.admin.Split(ctx, lists.Key(2*lists.Lanes/3))
-		}
-		return err
-	})
+	for _, key := range w.splits() {
+		w.must("split at "+key, func(ctx context.Context) error {
+			_, err := w.admin.Split(ctx, key)
+			return err
+		})
+	}
 	if random.IntN(6) > 0 {
 		strike{world: w, random: w.fork()}.reroute()
 	}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/test/lists"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 // transact runs a transaction, and then reads in its session on any replica.
@@ -17,8 +17,8 @@ func (w worker) transact(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, pick(w.random, callTimeout, callTimeout, hastyTimeout))
 	defer cancel()
 	t, err := w.session.Transact(ctx, w.kv, w.random)
-	if w.wild == anyWild && errors.Is(err, client.ErrTimestampRefused) {
-		return false, nil // the cluster's time may have leapt past its deadline
+	if w.overtaken(err) {
+		return false, nil
 	}
 	if t.Outcome != lists.Committed {
 		return false, err
@@ -32,7 +32,7 @@ func (w worker) transact(ctx context.Context) (bool, error) {
 	}
 	ctx, cancel = context.WithTimeout(ctx, hastyTimeout)
 	defer cancel()
-	_, err = w.session.Read(ctx, pick(w.random, w.allDoors()...), w.random, keys, pick(w.random, 0, 100*time.Millisecond, time.Hour))
+	_, err = w.session.Read(ctx, w.anyDoor(w.random), w.random, keys, pick(w.random, 0, 100*time.Millisecond, time.Hour))
 	return true, err
 }
 
@@ -62,13 +62,12 @@ func (w worker) revisit(ctx context.Context) (bool, error) {
 	if len(t.Ops) == 0 {
 		return false, nil
 	}
-	return w.readAt(ctx, pick(w.random, w.allDoors()...), t.Keys(), t.Ops[0].At)
+	return w.readAt(ctx, w.anyDoor(w.random), t.Keys(), t.Ops[0].At)
 }
 
 func (w worker) readAt(ctx context.Context, kv *client.Client, keys []string, at hlc.Timestamp) (bool, error) {
 	read, err := w.lists.ReadAt(ctx, kv, w.random, keys, at)
-	// It may be too far ahead for this node's clock.
-	if e, ok := errors.AsType[*client.Error](err); ok && errors.Is(e, client.ErrTimestampRefused) && e.Oldest == 0 {
+	if load.TooFarAhead(err) {
 		err = nil
 	}
 	return read.Outcome == lists.Committed, err

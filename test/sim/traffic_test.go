@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-kv/tidemark/client"
 	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/test/lists"
+	"github.com/tidemark-kv/tidemark/test/load"
 )
 
 const (
@@ -34,6 +35,9 @@ type traffic struct {
 	lists  *lists.Traffic
 	lastID atomic.Int64
 	wild   wildness
+	// These are nil in the seeds that run the lists.
+	timeline *load.Timeline
+	locks    *load.Locks
 
 	mu        sync.Mutex // guards the rest, and what it adds to the history
 	history   *history
@@ -55,18 +59,42 @@ type kind struct {
 	call func(worker, context.Context) (bool, error)
 }
 
-func (*traffic) kinds() []kind {
-	return []kind{
-		{"increments", worker.increment},
-		{"gets", worker.get},
-		{"transactions", worker.transact},
-		{"transactions", worker.transact},
-		{"reads of the past", worker.revisit},
+func (w *world) kinds() []kind {
+	kinds := []kind{{"increments", worker.increment}, {"gets", worker.get}}
+	if w.timeline {
+		return kinds
 	}
+	return append(kinds, kind{"transactions", worker.transact}, kind{"transactions", worker.transact}, kind{"reads of the past", worker.revisit})
 }
 
-func anyKey(random *rand.Rand) string {
-	return pick(random, counter(random.IntN(counters)), lists.Key(random.IntN(lists.Lanes)), lists.Key(random.IntN(lists.Lanes)))
+// goals returns groups of kinds. A cluster that works gets something of each group done.
+func (w *world) goals() (groups [][]string) {
+	for _, kind := range w.kinds() {
+		groups = append(groups, []string{kind.name})
+	}
+	if w.timeline {
+		groups = append(groups, load.EditKinds(), load.LookKinds(), []string{load.FencedWrite})
+	}
+	return groups
+}
+
+// splits returns where ranges begin, so that calls cross them from the start.
+func (w *world) splits() []string {
+	if w.timeline {
+		return load.TimelineSplits()
+	}
+	return []string{lists.Key(lists.Lanes / 3), lists.Key(2 * lists.Lanes / 3)}
+}
+
+// anyKey returns one that has traffic.
+func (s strike) anyKey() string {
+	switch {
+	case s.random.IntN(3) == 0:
+		return counter(s.random.IntN(counters))
+	case s.timeline:
+		return load.TimelineKey(s.random)
+	}
+	return lists.Key(s.random.IntN(lists.Lanes))
 }
 
 func (w *world) startTraffic() {
@@ -79,10 +107,18 @@ func (w *world) startTraffic() {
 	for i := range w.Machines {
 		tr.visit(w, i)
 	}
+	watch := func(run func(context.Context) error) {
+		watches.Go(func() { tr.note("watches", false, run(watching)) })
+	}
+	if w.timeline {
+		w.startTimeline()
+		watch(tr.timeline.Watch)
+	}
 	for _, kv := range w.clients {
-		watch := tr.lists.Watch(kv)
-		watches.Go(func() { tr.note("watches", false, watch(watching)) })
-		for _, kind := range tr.kinds() {
+		if !w.timeline {
+			watch(tr.lists.Watch(kv))
+		}
+		for _, kind := range w.kinds() {
 			tr.repeat(worker{tr, w.fork(), kv, tr.lists.NewSession()}, kind)
 		}
 	}
@@ -114,14 +150,25 @@ func (w worker) do(k kind, timeout time.Duration) {
 }
 
 func (tr *traffic) note(kind string, succeeded bool, err error) {
+	if succeeded {
+		tr.count(kind)
+	}
+	if !excused(err) {
+		tr.surprise(kind, err)
+	}
+}
+
+func (tr *traffic) count(kind string) { tr.locked(func() { tr.succeeded[kind]++ }) }
+
+func (tr *traffic) surprise(kind string, err error) {
 	tr.locked(func() {
-		if succeeded {
-			tr.succeeded[kind]++
-		}
-		if !excused(err) {
-			tr.history.Surprises = append(tr.history.Surprises, fmt.Sprintf("among the %s, at %v: %v", kind, time.Since(tr.began), err))
-		}
+		tr.history.Surprises = append(tr.history.Surprises, fmt.Sprintf("among the %s, at %v: %v", kind, time.Since(tr.began), err))
 	})
+}
+
+// overtaken reports whether a transaction may have failed because the cluster's time leapt past its deadline.
+func (tr *traffic) overtaken(err error) bool {
+	return tr.wild == anyWild && errors.Is(err, client.ErrTimestampRefused)
 }
 
 func excused(err error) bool {
@@ -137,6 +184,8 @@ func (tr *traffic) allDoors() (doors []*client.Client) {
 	tr.locked(func() { doors = tr.doors })
 	return doors
 }
+
+func (tr *traffic) anyDoor(random *rand.Rand) *client.Client { return pick(random, tr.allDoors()...) }
 
 func (tr *traffic) locked(do func()) {
 	tr.mu.Lock()

@@ -1,4 +1,4 @@
-package e2e
+package load
 
 import (
 	"context"
@@ -16,31 +16,39 @@ var editVerbs = []check.Verb{check.Put, check.PutTTL, check.PutTTL, check.PutAhe
 
 func editKind(verb check.Verb) string { return "timeline " + string(verb) }
 
+// EditKinds returns the successes of the timeline's writes.
+func EditKinds() (kinds []string) {
+	for _, verb := range editVerbs {
+		kinds = append(kinds, editKind(verb))
+	}
+	return kinds
+}
+
 // edit makes a random write, and repeats it under its request ID until its outcome is known.
-func (tr *timelineTraffic) edit(rng *rand.Rand) error {
-	tr.think(rng)
+func (tr *Timeline) edit(ctx context.Context, rng *rand.Rand) error {
+	tr.Think(rng)
 	id := tr.lastValue.Add(1)
 	edit, span := check.Edit{Verb: pick(rng, editVerbs), Keys: []string{anyTimelineKey(rng)}, Value: id}, client.Span{}
 	switch edit.Verb {
 	case check.PutTTL:
 		edit.TTL = time.Duration(1+rng.IntN(1500)) * time.Millisecond
 	case check.PutAhead:
-		edit.Chosen = trueTime(upTo(rng, 2*maxOffset))
+		edit.Chosen = tr.wallTime(UpTo(rng, 2*maxOffset))
 	case check.Backfill:
 		edit.Chosen = tr.moment(rng)
 	case check.DeleteSpan, check.Revert:
 		span, edit.Keys = anySpan(rng)
 		edit.Value, edit.Chosen = check.Absent, tr.moment(rng)
 	}
-	edit.Start = now()
-	kv, timeout := tr.route(rng, pick(rng, tr.nodes))
+	edit.Start = tr.Now()
+	kv, timeout := tr.Route(rng, tr.Door(rng))
 	for {
-		ctx, cancel := context.WithTimeout(tr.t.Context(), timeout)
-		err := writeTimeline(ctx, kv, span, &edit, client.RequestID(fmt.Sprint("edit ", id)))
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		err := writeTimeline(attempt, kv, span, &edit, client.RequestID(fmt.Sprint("edit ", id)))
 		cancel()
-		switch edit.End = now(); {
+		switch edit.End = tr.Now(); {
 		case err == nil:
-			tr.successes.add(editKind(edit.Verb))
+			tr.Count(editKind(edit.Verb))
 			tr.mu.Lock()
 			defer tr.mu.Unlock()
 			tr.record.Edits = append(tr.record.Edits, edit)
@@ -48,10 +56,10 @@ func (tr *timelineTraffic) edit(rng *rand.Rand) error {
 		case errors.Is(err, client.ErrTimestampRefused) && edit.Chosen != 0 && edit.Verb != check.DeleteSpan,
 			errors.Is(err, client.ErrConditionFailed) && edit.Verb == check.Backfill: // that timestamp is taken
 			return nil
-		case unless(err, client.ErrUnavailable, client.ErrUnknownOutcome) != nil, edit.End > edit.Start+2*patience, tr.t.Context().Err() != nil:
+		case Unless(err, client.ErrUnavailable, client.ErrUnknownOutcome) != nil, edit.End > edit.Start+2*patience, ctx.Err() != nil:
 			return fmt.Errorf("%+v: %w", edit, err)
 		}
-		kv, timeout = tr.client, patience
+		kv, timeout = tr.Client, patience
 	}
 }
 
@@ -73,7 +81,7 @@ func writeTimeline(ctx context.Context, c *client.Client, span client.Span, edit
 	case check.Revert:
 		result, err = c.Revert(ctx, span, edit.Chosen, options...)
 	default:
-		result, err = c.Put(ctx, edit.Keys[0], encode(edit.Value), options...)
+		result, err = c.Put(ctx, edit.Keys[0], Encode(edit.Value), options...)
 	}
 	if err != nil {
 		return err

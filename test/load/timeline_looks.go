@@ -1,4 +1,4 @@
-package e2e
+package load
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
@@ -15,7 +16,7 @@ import (
 )
 
 // Reads that met collection: on request or not, and of the last shelf alone.
-const collectedRead, agedRead = "read of what was collected", "read of what is past the retention"
+const collectedRead, AgedRead = "read of what was collected", "read of what is past the retention"
 
 var (
 	lookVerbs   = []check.Verb{check.Get, check.Scan, check.Diff, check.ListVersions}
@@ -24,12 +25,13 @@ var (
 
 func lookKind(moment check.Moment, verb check.Verb) string { return fmt.Sprintf("%s %s", moment, verb) }
 
-// timelineKinds returns what the timeline's traffic must get done.
-func timelineKinds() []string {
-	kinds := []string{collection, expiry, collectedRead}
-	for _, verb := range editVerbs {
-		kinds = append(kinds, editKind(verb))
-	}
+// TimelineKinds returns all that the timeline's traffic gets done, but for [AgedRead].
+func TimelineKinds() []string {
+	return slices.Concat([]string{collection, expiry, collectedRead}, EditKinds(), LookKinds())
+}
+
+// LookKinds returns the successes of the timeline's reads.
+func LookKinds() (kinds []string) {
 	for _, verb := range lookVerbs {
 		for _, moment := range lookMoments {
 			kinds = append(kinds, lookKind(moment, verb))
@@ -39,8 +41,8 @@ func timelineKinds() []string {
 }
 
 // look makes a random read through a random node.
-func (tr *timelineTraffic) look(rng *rand.Rand) error {
-	tr.think(rng)
+func (tr *Timeline) look(ctx context.Context, rng *rand.Rand) error {
+	tr.Think(rng)
 	look := check.Look{Verb: pick(rng, lookVerbs), Moment: pick(rng, lookMoments)}
 	var span client.Span
 	if span, look.Keys = anySpan(rng); look.Verb == check.Get {
@@ -51,58 +53,60 @@ func (tr *timelineTraffic) look(rng *rand.Rand) error {
 	}
 	if look.Verb == check.Diff || look.Verb == check.ListVersions {
 		// A short window keeps a history short.
-		look.From = cmp.Or(look.Timestamp, trueTime(0)).Add(-time.Millisecond - upTo(rng, keptOnRequest))
+		look.From = cmp.Or(look.Timestamp, tr.wallTime(0)).Add(-time.Millisecond - UpTo(rng, keptOnRequest))
 	}
-	return tr.perform(pick(rng, tr.nodes), span, look)
+	return tr.perform(ctx, tr.Door(rng), span, look)
 }
 
 // lookFarBack scans the last shelf on both sides of where automatic collection has got to.
-func (tr *timelineTraffic) lookFarBack(rng *rand.Rand) error {
-	tr.think(rng)
+func (tr *Timeline) lookFarBack(ctx context.Context, rng *rand.Rand) error {
+	tr.Think(rng)
 	span, keys := timelineSpan((shelves-1)*keysOnShelf, keysOnShelf)
-	at := trueTime(-tr.retention/2 - upTo(rng, 2*tr.retention))
-	return tr.perform(pick(rng, tr.nodes), span, check.Look{Verb: check.Scan, Moment: check.Past, Keys: keys, Timestamp: at})
+	at := tr.wallTime(-tr.retention/2 - UpTo(rng, 2*tr.retention))
+	return tr.perform(ctx, tr.Door(rng), span, check.Look{Verb: check.Scan, Moment: check.Past, Keys: keys, Timestamp: at})
 }
 
-func (tr *timelineTraffic) perform(n *node, span client.Span, look check.Look) error {
-	ctx, cancel := context.WithTimeout(tr.t.Context(), 2*hastyTimeout)
+func (tr *Timeline) perform(ctx context.Context, door *client.Client, span client.Span, look check.Look) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*HastyTimeout)
 	defer cancel()
-	err := readTimeline(ctx, n.client, span, &look)
+	err := tr.read(ctx, door, span, &look)
 
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	collected := look.Collected
 	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Oldest > cmp.Or(look.From, look.Timestamp) {
 		collected, err = refusal.Oldest, nil
+	} else if tr.Wild && TooFarAhead(err) {
+		err = nil
 	} else if err == nil {
 		tr.record.Looks = append(tr.record.Looks, look)
-		tr.successes.add(lookKind(look.Moment, look.Verb))
+		tr.Count(lookKind(look.Moment, look.Verb))
 	}
-	if err = cmp.Or(unless(err, client.ErrUnavailable), tr.noteCollected(look.Keys[0], collected)); err != nil {
+	if err = cmp.Or(Unless(err, client.ErrUnavailable), tr.noteCollected(look.Keys[0], collected)); err != nil {
 		return fmt.Errorf("%+v: %w", look, err)
 	}
 	return nil
 }
 
 // noteCollected fails if a read from key on was told of more collection than was due. tr.mu is held.
-func (tr *timelineTraffic) noteCollected(key string, upTo hlc.Timestamp) error {
+func (tr *Timeline) noteCollected(key string, upTo hlc.Timestamp) error {
 	if upTo == 0 {
 		return nil
 	}
-	due := trueTime(maxOffset - tr.retention)
+	due := tr.wallTime(maxOffset - tr.retention)
 	if key < shelf(shelves-1) {
 		due = max(due, tr.requested)
 	} else {
-		tr.successes.add(agedRead)
+		tr.Count(AgedRead)
 	}
-	if tr.successes.add(collectedRead); upTo > due {
+	if tr.Count(collectedRead); upTo > due {
 		return fmt.Errorf("history is collected up to %v, but only that up to %v may be", upTo, due)
 	}
 	return nil
 }
 
-// readTimeline makes the call, and fills in the look's answer.
-func readTimeline(ctx context.Context, c *client.Client, span client.Span, look *check.Look) (err error) {
+// read makes the call, and fills in the look's answer.
+func (tr *Timeline) read(ctx context.Context, c *client.Client, span client.Span, look *check.Look) (err error) {
 	var info client.ReadInfo
 	options := []client.ReadOption{freshSession(), client.Info(&info)}
 	switch {
@@ -113,14 +117,14 @@ func readTimeline(ctx context.Context, c *client.Client, span client.Span, look 
 	case look.Moment == check.Past:
 		options = append(options, client.At(look.Timestamp))
 	}
-	look.Start = now()
+	look.Start = tr.Now()
 	switch look.Verb {
 	case check.Get:
 		var item client.Item
 		if item, err = c.Get(ctx, look.Keys[0], options...); err == nil {
 			err = addItem(&look.Found, item.Key, &item)
 		}
-		err = unless(err, client.ErrNotFound)
+		err = Unless(err, client.ErrNotFound)
 	case check.Scan:
 		err = each(c.Scan(ctx, span, options...), func(item client.Item) error { return addItem(&look.Found, item.Key, &item) })
 	case check.Diff:
@@ -131,16 +135,20 @@ func readTimeline(ctx context.Context, c *client.Client, span client.Span, look 
 		err = each(c.History(ctx, span, append(options, client.From(look.From))...), func(v client.Version) error { return addVersion(&look.Found, v) })
 	}
 	// A read of the past is judged at the timestamp that it asked for.
-	look.End, look.Node, look.Timestamp, look.Collected = now(), info.Node, cmp.Or(look.Timestamp, info.Timestamp), info.Collected
+	look.End, look.Node, look.Timestamp, look.Collected = tr.Now(), info.Node, cmp.Or(look.Timestamp, info.Timestamp), info.Collected
 	return err
 }
 
 func each[T any](results iter.Seq2[T, error], visit func(T) error) error {
-	all, err := collect(results)
-	for _, result := range all {
-		err = errors.Join(err, visit(result))
+	for result, err := range results {
+		if err == nil {
+			err = visit(result)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // addItem appends an item, or an entry with only its key if it is nil.
@@ -152,7 +160,7 @@ func addItem(to *[]check.Entry, key string, item *client.Item) error {
 }
 
 func addVersion(to *[]check.Entry, v client.Version) error {
-	entry, err := entryOf(v)
+	entry, err := EntryOf(v)
 	*to = append(*to, entry)
 	return err
 }

@@ -1,4 +1,4 @@
-package e2e
+package load
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 	"github.com/tidemark-kv/tidemark/test/check"
 )
 
-// perform makes the call, records its outcome, and returns its error. One that no fault
+// Perform makes the call, records its outcome, and returns its error. One that no fault
 // can excuse leaves the outcome empty.
-func perform(ctx context.Context, c *client.Client, op *check.Operation) (err error) {
+func Perform(ctx context.Context, c *client.Client, op *check.Operation) (err error) {
 	if op.Result, err = call(ctx, c, op); err != nil {
 		op.Error = err.Error()
 	}
@@ -28,6 +28,19 @@ func perform(ctx context.Context, c *client.Client, op *check.Operation) (err er
 	return err
 }
 
+// KindOf returns what an operation counts as, given the error that [Perform] returned.
+func KindOf(op check.Operation, failure error) string {
+	switch {
+	case errors.Is(failure, client.ErrFenced):
+		return fencedRefusal
+	case op.Outcome != check.Done:
+		return string(op.Outcome)
+	case op.Fence.Token != 0:
+		return FencedWrite
+	}
+	return string(op.Verb)
+}
+
 func call(ctx context.Context, c *client.Client, op *check.Operation) (check.Version, error) {
 	options := []client.Option{freshSession()}
 	if op.Fence.Token != 0 {
@@ -35,7 +48,7 @@ func call(ctx context.Context, c *client.Client, op *check.Operation) (check.Ver
 	}
 	switch op.Verb {
 	case check.Get:
-		return versionOf(c.Get(ctx, op.Key, options...))
+		return VersionOf(c.Get(ctx, op.Key, options...))
 	case check.Delete:
 		result, err := c.Delete(ctx, op.Key, options...)
 		return check.Version{Value: int64(result.Deleted), Timestamp: result.Timestamp}, err
@@ -47,16 +60,17 @@ func call(ctx context.Context, c *client.Client, op *check.Operation) (check.Ver
 	case check.PutIfVersion:
 		options = append(options, client.IfVersion(op.Expected.Timestamp))
 	}
-	result, err := c.Put(ctx, op.Key, encode(op.ID), options...)
+	result, err := c.Put(ctx, op.Key, Encode(op.ID), options...)
 	return check.Version{Value: op.ID, Timestamp: result.Timestamp}, err
 }
 
-func encode(value int64) []byte { return strconv.AppendInt(nil, value, 10) }
+// Encode returns a number as a value.
+func Encode(value int64) []byte { return strconv.AppendInt(nil, value, 10) }
 
 func decode(value []byte) (int64, error) { return strconv.ParseInt(string(value), 10, 64) }
 
-// versionOf takes the results of a Get, for which a miss is an answer too.
-func versionOf(item client.Item, err error) (check.Version, error) {
+// VersionOf takes the results of a Get, for which a miss is an answer too.
+func VersionOf(item client.Item, err error) (check.Version, error) {
 	if errors.Is(err, client.ErrNotFound) {
 		return check.Version{}, nil
 	}
@@ -67,7 +81,8 @@ func versionOf(item client.Item, err error) (check.Version, error) {
 	return check.Version{Value: value, Timestamp: item.Timestamp}, err
 }
 
-func entryOf(v client.Version) (entry check.Entry, err error) {
+// EntryOf returns a version as the checkers take it.
+func EntryOf(v client.Version) (entry check.Entry, err error) {
 	entry = check.Entry{Key: v.Key, Version: check.Version{Timestamp: v.Timestamp}, Expires: v.Expires}
 	if !v.Deleted {
 		entry.Value, err = decode(v.Value)
