@@ -43,6 +43,10 @@ func TestEachCheckerNoticesABadHistory(t *testing.T) {
 		"write skew": {serializable, func(h *History) {
 			h.Txns[2].Ops, h.Final["a"] = append(h.Txns[2].Ops, Op{Key: "b", Read: []int{2}}), []int{1, 4}
 		}, "must come before"},
+		"a phantom": {serializable, func(h *History) {
+			h.Txns[0].Ops, h.Txns[1].Ops = append(h.Txns[0].Ops, Op{Key: "c", Append: 5}), append(h.Txns[1].Ops, Op{Key: "c"})
+			h.Final["c"] = []int{5}
+		}, "must come before"},
 		"a stale read":           {fresh, func(h *History) { h.Txns[2].Ops[0].Read = nil }, "stale"},
 		"a stale read at once":   {fresh, func(h *History) { h.Txns[2].Start, h.Txns[2].Ops[0].Read = 2, nil }, "stale"},
 		"a missed event":         {watches, func(h *History) { h.Watches[0] = h.Watches[0][:3] }, "saw 1 of the 2"},

@@ -28,18 +28,23 @@ func (tr *Traffic) NewSession() *Session {
 // Transact runs one random transaction.
 func (s *Session) Transact(ctx context.Context, c *client.Client, rng *rand.Rand) (Txn, error) {
 	keys, call := s.tr.LiveKeys(rng, 1+rng.IntN(4)), s.begin()
-	run := func(get func(context.Context, string) (client.Item, error), tx *client.Tx) error {
-		t := call.attempt()
-		for _, key := range keys {
-			item, err := get(ctx, key)
-			op, err := newOp(key, item, item.Read, err)
+	scans := rng.IntN(4) == 0
+	if scans {
+		keys = s.tr.adjacentKeys(rng, len(keys))
+	}
+	run := func(r reader, tx *client.Tx) error {
+		t, read := call.attempt(), getting
+		if scans {
+			read = scanning
+		}
+		for op, err := range read(ctx, r, keys) {
 			if err != nil {
 				return err
 			}
 			if tx != nil && rng.IntN(3) > 0 {
 				op.Append = int(s.tr.appends.Add(1))
 				value, _ := json.Marshal(append(slices.Clip(op.Read), op.Append)) // numbers always can be
-				err = tx.Put(key, value)
+				err = tx.Put(op.Key, value)
 			}
 			if t.Ops = append(t.Ops, op); err != nil {
 				return err
@@ -47,14 +52,14 @@ func (s *Session) Transact(ctx context.Context, c *client.Client, rng *rand.Rand
 		}
 		return nil
 	}
-	view := func(v *client.View) error { return run(v.Get, nil) }
+	view := func(v *client.View) error { return run(v, nil) }
 	switch rng.IntN(6) {
 	case 0:
 		return call.end(ctx, 0, c.View(ctx, view, s.token))
 	case 1:
 		return call.end(ctx, 0, c.View(ctx, view, s.token, call.allow(time.Second)))
 	}
-	result, err := c.Txn(ctx, func(tx *client.Tx) error { return run(tx.Get, tx) }, s.token)
+	result, err := c.Txn(ctx, func(tx *client.Tx) error { return run(tx, tx) }, s.token)
 	return call.end(ctx, result.Timestamp, err)
 }
 
@@ -81,11 +86,7 @@ func (t *Txn) read(ctx context.Context, c *client.Client, rng *rand.Rand, keys [
 	items, options := map[string]client.Item{}, append(options, client.Info(&info))
 	switch way := rng.IntN(4); {
 	case way == 0:
-		for item, err := range c.Scan(ctx, client.Span{Start: slices.Min(keys), End: client.Key(slices.Max(keys)).End}, options...) {
-			if items[item.Key] = item; err != nil {
-				return err
-			}
-		}
+		items, err = byKey(c.Scan(ctx, spanOf(keys), options...))
 	case way == 1 || len(keys) > 1:
 		items, err = c.GetMany(ctx, keys, options...)
 	default:
@@ -95,22 +96,13 @@ func (t *Txn) read(ctx context.Context, c *client.Client, rng *rand.Rand, keys [
 		return err
 	}
 	for _, key := range keys {
-		var missing error
-		if items[key].Timestamp == 0 {
-			missing = client.ErrNotFound
-		}
-		op, err := newOp(key, items[key], info, missing)
+		op, err := opAmong(items, key, info)
 		if err != nil {
 			return err
 		}
 		t.Ops = append(t.Ops, op)
 	}
 	return nil
-}
-
-func newOp(key string, item client.Item, info client.ReadInfo, err error) (Op, error) {
-	list, err := decode(item.Value, err)
-	return Op{Key: key, Read: list, Node: info.Node, At: info.Timestamp, Staleness: info.Staleness, Version: item.Timestamp}, err
 }
 
 // call gathers the attempts of one of a session's calls.

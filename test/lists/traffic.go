@@ -56,6 +56,11 @@ func (tr *Traffic) LiveKeys(rng *rand.Rand, n int) (keys []string) {
 	return keys
 }
 
+// adjacentKeys returns n live keys that have no other between them.
+func (tr *Traffic) adjacentKeys(rng *rand.Rand, n int) []string {
+	return slices.Sorted(slices.Values(tr.LiveKeys(rng, Lanes)))[rng.IntN(Lanes-n+1):][:n]
+}
+
 // Earlier returns a random one of the last n attempts, or the zero Txn.
 func (tr *Traffic) Earlier(rng *rand.Rand, n int) Txn {
 	tr.mu.Lock()
