@@ -21,6 +21,10 @@ type clockHistory struct {
 	Wild int
 	// Steps are when its wall clock had been set beyond the max offset from all the others.
 	Steps []period
+	// InSync says that all clocks stayed within the max offset.
+	InSync bool
+	// Upsets are when each node's clock, though within that, drifted, stepped or slept.
+	Upsets map[int][]period
 }
 
 // period is on the test's own clock.
@@ -38,7 +42,7 @@ type reading struct {
 
 func (h *clockHistory) check() error {
 	err := check.Broken("Ordered", h.checkRising())
-	if h.Wild < 0 {
+	if h.Wild < 0 && !h.InSync {
 		return err
 	}
 	return errors.Join(err, check.Broken("Contained", errors.Join(h.checkHealthy(), h.checkRemoval())))
@@ -66,11 +70,21 @@ func (h *clockHistory) checkHealthy() error {
 		case r.Node == h.Wild:
 		case lead > maxOffset:
 			return fmt.Errorf("a good clock was dragged %v ahead: %+v", lead, r)
-		case r.State == hlc.Violation.String():
+		case r.State == hlc.Violation.String() && !h.upset(r):
 			return fmt.Errorf("a node with a good clock left service: %+v", r)
 		}
 	}
 	return nil
+}
+
+// upset reports whether a node's clock had been upset by the time of a reading, with no sign since
+// that it was over that. Even a small step takes a node out of service until a majority confirms it.
+func (h *clockHistory) upset(r reading) bool {
+	return slices.ContainsFunc(h.Upsets[r.Node], func(upset period) bool {
+		return upset.Start <= r.End && !slices.ContainsFunc(h.Readings, func(since reading) bool {
+			return since.Node == r.Node && since.State == hlc.Serving.String() && upset.End+noticeTime <= since.Start && since.End <= r.Start
+		})
+	})
 }
 
 // checkRemoval fails if the wild node served while its clock was stepped.

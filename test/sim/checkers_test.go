@@ -27,6 +27,19 @@ func goodHistory() *history {
 	}}
 }
 
+// inSync has node 1 leave service with no worse than these upsets of its clock.
+func inSync(h *history, upsets ...period) {
+	h.Clocks = clockHistory{Readings: h.Clocks.Readings, Wild: -1, InSync: true, Upsets: map[int][]period{1: upsets}}
+}
+
+func TestANodeMayLeaveServiceUntilItIsOverAnUpset(t *testing.T) {
+	h := goodHistory()
+	inSync(h, period{time.Second, 2 * time.Second})
+	if err := h.check(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestABadHistoryFailsAndFailsAgainFromItsFile(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	if err := goodHistory().check(); err != nil {
@@ -40,6 +53,9 @@ func TestABadHistoryFailsAndFailsAgainFromItsFile(t *testing.T) {
 		{"did not rise", func(h *history, r []reading) { h.Clocks.Wild, r[5].Timestamp = -1, r[0].Timestamp }},
 		{"dragged 501ms", func(_ *history, r []reading) { r[2].Timestamp = r[2].Timestamp.Add(time.Millisecond) }},
 		{"left service", func(_ *history, r []reading) { r[1].State = hlc.Violation.String() }},
+		{"left service", func(h *history, _ []reading) { inSync(h) }},
+		{"left service", func(h *history, _ []reading) { inSync(h, period{time.Second, time.Second}) }},
+		{"left service", func(h *history, _ []reading) { inSync(h, period{4 * time.Second, 5 * time.Second}) }},
 		{"stayed in service", func(_ *history, r []reading) { r[4].State = hlc.Unverified.String() }},
 		{"stayed in service", func(_ *history, r []reading) { r[4].Timestamp = r[3].Timestamp + 1 }},
 		{"no good reason", func(h *history, _ []reading) { h.Surprises = []string{"internal error"} }},

@@ -46,15 +46,43 @@ var climates = []climate{
 }
 
 var temperate = climate{"clocks within the max offset", 150 * time.Millisecond, []fault{
-	{"drift a clock", strike.drift, 0},
-	{"step a clock", strike.step, 0},
-	{"put a machine to sleep", strike.sleep, failover},
+	{"drift a clock", upsetting(strike.drift), 0},
+	{"step a clock", upsetting(strike.step), 0},
+	{"put a machine to sleep", upsetting(strike.sleep), failover},
 }, noneWild}
+
+// upsetting notes when a fault had its node's clock, which may then leave service.
+func upsetting(start func(strike) func()) func(strike) func() {
+	return func(s strike) func() {
+		from, heal := time.Since(s.began), start(s)
+		if heal == nil {
+			return nil
+		}
+		return func() {
+			heal()
+			s.history.Clocks.Upsets[s.node] = append(s.history.Clocks.Upsets[s.node], period{from, time.Since(s.began)})
+		}
+	}
+}
+
+// prolongUpsets is for the end of a pause, which is when a node meets the steps that were made during it.
+func (s strike) prolongUpsets(pausedAt time.Duration) {
+	for i, upset := range s.history.Clocks.Upsets[s.node] {
+		if upset.End >= pausedAt {
+			s.history.Clocks.Upsets[s.node][i].End = time.Since(s.began)
+		}
+	}
+}
+
+// rightOffset is how far ahead of the true time a node's clock belongs.
+func (w *world) rightOffset(node int) time.Duration {
+	return time.Duration(w.era.Load()) + w.skews[node]
+}
 
 // setClock puts a node's wall clock that far from where it belongs.
 func (w *world) setClock(node int, off time.Duration) {
 	w.logf("the clock of %s is off by %v", w.Config(node).Name, off)
-	w.Machines[node].Clock.SetOffset(time.Duration(w.era.Load()) + w.skews[node] + off)
+	w.Machines[node].Clock.SetOffset(w.rightOffset(node) + off)
 }
 
 // correcting returns the healing of some nodes' clocks.

@@ -136,9 +136,10 @@ func (s strike) pauseAs(asleep bool) func() {
 		return nil
 	}
 	s.paused[s.node] = true
-	resume, hear := s.Pause(s.node, asleep), s.deafen(s.node)
+	from, resume, hear := time.Since(s.began), s.Pause(s.node, asleep), s.deafen(s.node)
 	return func() {
 		resume()
+		s.prolongUpsets(from)
 		delete(s.paused, s.node)
 		// So that clients may find it before it hears what it has missed.
 		s.errands.Go(func() {
@@ -209,7 +210,7 @@ func (s strike) transfer() func() {
 func (s strike) changeMembers() func() {
 	if !s.grown && (s.leaver >= 0 || s.random.IntN(2) == 0) {
 		s.grown = true
-		s.traffic.visit(s.world, s.addNode())
+		s.traffic.visit(s.world, s.Add())
 		return nil
 	}
 	if s.leaver < 0 {

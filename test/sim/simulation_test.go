@@ -85,16 +85,17 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.climate.wild == oneWild {
 		w.wild = random.IntN(size)
 	}
-	w.history = history{Seed: seed, Clocks: clockHistory{Wild: w.wild}}
+	w.history = history{Seed: seed, Clocks: clockHistory{Wild: w.wild, InSync: w.climate.wild == noneWild, Upsets: map[int][]period{}}}
 	w.logf("%s; %d nodes, %d replicas, %d bytes of log, replaced after %v", w.climate.name, size, replicas, logBytes, replaceAfter)
 	w.Cluster = NewCluster(t, seed, func(_ int, cfg *node.Config) {
 		cfg.MaxOffset, cfg.LogBytes, cfg.ReplaceAfter = maxOffset, logBytes, replaceAfter
 	})
+	w.BeforeStart = w.skewAtFirstBoot
 	for range size + 1 { // one may be added
 		w.skews = append(w.skews, between(random, -w.climate.skew, w.climate.skew))
 	}
 	for range size {
-		w.addNode()
+		w.Add()
 	}
 	w.AwaitFormed()
 	addresses := w.Addresses()
@@ -120,10 +121,12 @@ func newWorld(t *testing.T, seed uint64) *world {
 	return w
 }
 
-func (w *world) addNode() int {
-	i := w.Add()
-	w.setClock(i, 0)
-	return i
+// skewAtFirstBoot gives a new machine its skew before its node starts, to which it would be a step.
+func (w *world) skewAtFirstBoot(i int, cfg *node.Config) {
+	first := i == len(w.Machines)
+	if w.boot(i, cfg); first {
+		w.Machines[i].Clock.SetOffset(w.rightOffset(i))
+	}
 }
 
 // fork returns a generator for another goroutine, or for draws that must shift no later ones.
