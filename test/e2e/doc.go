@@ -3,10 +3,10 @@
 //
 // A test under faults puts four separate parts together:
 //
-//	cluster   cluster_test.go, node_test.go   starts nodes, and waits on their state
-//	traffic   traffic_*_test.go               makes calls, and records what came back
-//	faults    faults_test.go                  breaks and heals nodes, on a seeded schedule
-//	checkers  packages check and lists        judge a record, and need no cluster
+//	cluster   cluster_test.go, node_test.go    starts nodes, and waits on their state
+//	traffic   traffic_*_test.go, package load  makes calls, and records what came back
+//	faults    faults_test.go                   breaks and heals nodes, on a seeded schedule
+//	checkers  packages check and lists         judge a record, and need no cluster
 //
 // To run the faults for longer, or to repeat the schedule that a failure printed:
 //
