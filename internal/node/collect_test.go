@@ -13,7 +13,6 @@ import (
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/internal/node/nodetest"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
-	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
 func countVersions(t *testing.T, kv *client.Client, span client.Span, options ...client.Option) (n int) {
@@ -149,27 +148,17 @@ func TestCollectionStaysBelowACommitThatIsNotResolved(t *testing.T) {
 	for range 2 {
 		must(kv.Import(ctx, []client.Version{{Key: "a"}, {Key: "b"}, {Key: "c"}}))
 	}
-	var attempt *peerpb.Attempt
-	result, done, err := commitThrough(ctx, c.Node(0), []string{"a", "b", "c"}, func(cmd *peerpb.Command, send sender) (*peerpb.Result, error) {
-		if string(cmd.Key) == "b" && cmd.Prepares() {
-			attempt, cmd.Attempt.GraceMs = cmd.Attempt, 1e6
-		} else if string(cmd.Key) == "b" {
-			return nil, errDead
-		}
-		return send(cmd)
-	})
-	done()
-	check(err)
+	commit := strand(t, c.Node(0), "a", "b", "c")
 	must(kv.Split(ctx, "c"))
 	for _, key := range []string{"a", "b", "c"} {
 		if must(kv.Collect(ctx, key, must(kv.Now(ctx)))).Bytes == 0 {
 			t.Errorf("nothing was collected at %s", key)
 		}
 	}
-	check(c.Node(0).Gateway().ForgetAttempts(ctx))
-	check(c.Node(0).Gateway().Coordinator().Recover(ctx, attempt))
+	commit.wantKept()
+	commit.resolve()
 	for _, key := range []string{"b", "c"} {
-		wantValue(t, kv, key, "new", client.At(hlc.Timestamp(result.Stamp)))
+		wantValue(t, kv, key, "new", client.At(commit.at))
 	}
 }
 

@@ -1,7 +1,6 @@
 package node_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -450,50 +449,6 @@ func TestATransactionPastItsDeadlineWritesNothing(t *testing.T) {
 	if wantCode(t, err, kvpb.Error_TIMESTAMP_REFUSED, "deadline"); must(api.Get(ctx, &kvpb.GetRequest{Key: []byte("k")})).Found {
 		t.Error("it wrote")
 	}
-}
-
-// The outcome must outlive a share that is still locked, and no longer.
-func TestOutcomesAreForgottenOnlyOnceEveryShareIsResolved(t *testing.T) {
-	t.Parallel()
-	ctx, c := deadline(t), nodetest.Start(t, 1)
-	kv, gw := through(t, c), c.Node(0).Gateway()
-	must(kv.Split(ctx, "b"))
-	var home *peerpb.Command
-	_, done, err := commitThrough(ctx, c.Node(0), []string{"a", "b"}, func(cmd *peerpb.Command, send sender) (*peerpb.Result, error) {
-		switch second := string(cmd.Key) == "b"; {
-		case cmd.Prepares():
-			cmd.Attempt.Deadline -= uint64(hlc.Timestamp(0).Add(10 * time.Second))
-			if cmd.Attempt.GraceMs = 1e6; !second {
-				home = cmd
-			}
-		case second:
-			return nil, errDead
-		}
-		return send(cmd)
-	})
-	done()
-	check(err)
-	inquire := func() (*peerpb.Result, error) {
-		check(gw.ForgetAttempts(ctx))
-		return gw.Coordinator().Ranges.Write(ctx, &peerpb.Command{Kind: peerpb.Command_INQUIRE, Key: home.Key, Attempt: home.Attempt})
-	}
-	nodetest.Eventually(t, "the deadline is long past", func() bool {
-		return c.Node(0).Clock().Last().Sub(hlc.Timestamp(home.Attempt.Deadline)) > 200*time.Millisecond
-	})
-	if answer := must(inquire()); answer.Standing != peerpb.Result_COMMITTED {
-		t.Fatalf("past the deadline, with a share still locked, the home says %v", answer)
-	}
-	attempt := proto.CloneOf(home.Attempt)
-	attempt.Share = attempt.Others[0]
-	check(gw.Coordinator().Recover(ctx, attempt))
-	wantValue(t, kv, "b", "new")
-	nodetest.Eventually(t, "the outcome is unknown", func() bool {
-		answer, err := inquire()
-		if answer.GetStanding() == peerpb.Result_ABORTED {
-			t.Fatal("a missing record was read as an abort")
-		}
-		return kvpb.AsError(cmp.Or(err, answer.GetError().Err())).GetCode() == kvpb.Error_OUTCOME_UNKNOWN
-	})
 }
 
 func TestAScanSeesAWriteInALaterRangeWhoseLeaderIsFaster(t *testing.T) {

@@ -41,6 +41,16 @@ func follow(t *testing.T, kv *client.Client, span client.Span, options ...client
 	}
 }
 
+// wantEvents compares the keys, timestamps and ends of a watch's next events.
+func wantEvents(t *testing.T, next func() (client.Event, error), events ...client.Event) {
+	t.Helper()
+	for _, want := range events {
+		if got := must(next()); got.Key != want.Key || got.Timestamp != want.Timestamp || got.Last != want.Last {
+			t.Fatalf("got %+v, want %+v", got, want)
+		}
+	}
+}
+
 // replay rebuilds a span from a watch, and keeps what it had at each mark.
 type replay struct {
 	mu      sync.Mutex
@@ -201,11 +211,8 @@ func TestAWatchWaitsForACommitThatIsNotResolved(t *testing.T) {
 	done()
 	check(err)
 	later := must(kv.Put(ctx, "c", nil))
-	for _, want := range []client.Event{{Key: "a", Timestamp: hlc.Timestamp(result.Stamp)}, {Key: "b", Timestamp: hlc.Timestamp(result.Stamp), Last: true}, {Key: "c", Timestamp: later.Timestamp, Last: true}} {
-		if got := must(next()); got.Key != want.Key || got.Timestamp != want.Timestamp || got.Last != want.Last {
-			t.Fatalf("got %+v, want %+v", got, want)
-		}
-	}
+	at := hlc.Timestamp(result.Stamp)
+	wantEvents(t, next, client.Event{Key: "a", Timestamp: at}, client.Event{Key: "b", Timestamp: at, Last: true}, client.Event{Key: "c", Timestamp: later.Timestamp, Last: true})
 }
 
 // Progress marks are so rare that the test would time out if it had to wait for them.
