@@ -20,3 +20,8 @@ func (n *Node) Services() map[string]grpc.ServiceInfo {
 }
 
 func (n *Node) Replicas() []*replica.Replica { return n.member.Load().store.Replicas() }
+
+func (n *Node) LogSize() int64 { return n.member.Load().store.LogSize() }
+
+// AgeHolds does to the readers' holds on history what a holdPeriod would.
+func (n *Node) AgeHolds() { n.member.Load().store.InUse.Age() }

@@ -195,7 +195,7 @@ func TestAFollowerServesAllOrNothingWhileASnapshotReplacesItsData(t *testing.T) 
 		load(t, kv, "more/", 4000, 2000)
 		c.Restart(2)
 		for began := time.Now(); time.Since(began) < 2*time.Second; time.Sleep(time.Millisecond) {
-			if names, _ := c.Config(2).FS.List("/node/incoming"); len(names) > 0 {
+			if snapshotArriving(c, 2) {
 				return true
 			}
 		}

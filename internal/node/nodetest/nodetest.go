@@ -173,15 +173,18 @@ func (c *Cluster) Crash(random *rand.Rand, nodes ...int) {
 	}
 	for _, i := range nodes {
 		c.nodes[i].cancel()
-		Eventually(c.t, "the node has stopped listening", func() bool {
-			conn, err := net.Dial("tcp", c.nodes[i].address)
-			return err != nil || conn.Close() != nil
-		})
+		Eventually(c.t, "the node has stopped listening", func() bool { return !Listening(c.nodes[i].address) })
 	}
 	for j, i := range nodes {
 		thaws[j]()
 		c.Stop(i)
 	}
+}
+
+// Listening reports whether a node's address takes connections.
+func Listening(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	return err == nil && conn.Close() == nil
 }
 
 // Abandon is Crash for a node that the caller has cut off for good, or that has
