@@ -9,7 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/node"
 	"github.com/tidemark-kv/tidemark/internal/node/nodetest"
 )
 
@@ -110,6 +113,29 @@ func TestTxnAnswersEachLineAndRetriesOnlyWhatShowedNothing(t *testing.T) {
 	say("commit").wantFields(t, "ts token")
 	end()
 	sh.prints("22", "get", "n")
+}
+
+func TestTxnShowsTheUncertaintyRetriesOfASlowNode(t *testing.T) {
+	t.Parallel()
+	c := nodetest.Start(t, 2, func(i int, cfg *node.Config) {
+		cfg.MaxOffset, cfg.ClockSkew = 30*time.Second, time.Duration(i)*-20*time.Second
+	})
+	fast := shell{t: t, endpoints: c.Addresses()[0]}
+	say, end := fast.via(c.Addresses()[1]).converse(0)
+	defer end()
+	parse := func(text string) hlc.Timestamp {
+		ts, err := hlc.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ts
+	}
+	began := parse(say("begin").text(t, "ts"))
+	nodetest.Eventually(t, "a put lands after the snapshot", func() bool { return parse(fast.ok("put", "k", "new")) > began })
+	got := say("get k")
+	if retries, _ := got["uncertainty_retries"].(float64); got["value"] != "new" || retries < 1 {
+		t.Errorf("it began at %s, and got %v", began, got)
+	}
 }
 
 func TestSplitReplicasAndVerify(t *testing.T) {
