@@ -54,7 +54,7 @@ var bugs = []bug{
 	},
 	{
 		"no snapshot for a voter that skipped a split", "internal/replica/receive.go",
-		"r.seed(m.WantSnapshot)", "_ = r",
+		"r.seed(m.WantSnapshot, m.SmallerThan)", "_ = r",
 		"./internal/node", "TestAVoterThatSkippedASplit",
 	},
 	{
@@ -101,5 +101,75 @@ var bugs = []bug{
 		"a fence not checked", "internal/state/commit.go",
 		"if cmd.Fence != nil {", "if false {",
 		"./internal/node", "TestAFenceGuards",
+	},
+	{
+		"a checksum without values", "internal/state/checksum.go",
+		"sum.Write(value)", "",
+		"./internal/state", "TestChecksumsTell",
+	},
+	{
+		"a checksum without request records", "internal/state/checksum.go",
+		"lane.KeepUntil > st.Closed", "false",
+		"./internal/state", "TestChecksumsTell",
+	},
+	{
+		"a checksum of expired request records", "internal/state/checksum.go",
+		" && lane.KeepUntil > st.Closed", "",
+		"./internal/state", "TestChecksumsIgnore",
+	},
+	{
+		"verify sees no difference", "cmd/kvctl/verify.go",
+		"case len(sums) > 1:", "case false:",
+		"./cmd/kvctl", "TestVerifyFails",
+	},
+	{
+		"outcomes forgotten without word of a range", "internal/gateway/recover.go",
+		"if !state.Complete(ranges) {", "if false {",
+		"./internal/node", "TestAnOutcomeIsKept",
+	},
+	{
+		"a follower's watch passes a prepare", "internal/replica/changes.go",
+		"max(min(to, final), ", "max(min(to, r.Closed(nil)), ",
+		"./internal/node", "TestAWatchOnAFollowerWaits",
+	},
+	{
+		"a lease for a replica that is behind", "internal/replica/members.go",
+		" && p.State == tracker.StateReplicate && p.Match+closeBehind >= applied", " && applied > 0",
+		"./internal/node", "TestALeaseAvoids",
+	},
+	{
+		"a snapshot's state stored before its data", "internal/replica/snapshot_receive.go",
+		"if !files.markers.Empty() {", "if state.Save(files.markers, st) == nil {",
+		"./internal/node", "TestACrashInsideASnapshot",
+	},
+	{
+		"a watch does not hold its history", "internal/gateway/watch.go",
+		"w.router.Store.InUse.Hold(w.cursor)", "",
+		"./internal/node", "TestAWatchThatIsBehind",
+	},
+	{
+		"a paged history is not held", "internal/gateway/pages.go",
+		"if len(resp.Cursor) > 0 {", "if false {",
+		"./internal/node", "TestAPagedHistory",
+	},
+	{
+		"holds on other nodes ignored", "internal/gateway/collect.go",
+		"min(oldest, hlc.Timestamp(answer.InUse))", "max(oldest, hlc.Timestamp(answer.InUse))",
+		"./internal/node", "TestAPagedHistory",
+	},
+	{
+		"a hold never ends", "internal/replica/holds.go",
+		"h.current.Swap(0)", "h.current.Load()",
+		"./internal/node", "TestAPagedHistory",
+	},
+	{
+		"a script commits when it aborts", "cmd/kvctl/txn.go",
+		"s.tx.Abort(ctx)", "_, _ = s.tx.Commit(ctx)",
+		"./cmd/kvctl", "FuzzAScript",
+	},
+	{
+		"a script's read is never uncertain", "txn/snapshot.go",
+		"Limit: now.Add(maxOffset)", "Limit: 0",
+		"./cmd/kvctl", "TestTxnShows",
 	},
 }

@@ -60,14 +60,23 @@ func (b bug) catchBySimulation() (string, error) {
 	return "", fmt.Errorf("no promise was seen broken in %d seeds", *seeds)
 }
 
-// test runs go test with the bug in place, up to the first failure, and returns what it printed.
-func (b bug) test(args ...string) (_ []byte, err error) {
+// plant returns the source of the bug's file, with the bug in it.
+func (b bug) plant() ([]byte, error) {
 	source, err := os.ReadFile(b.file)
 	if err != nil {
 		return nil, err
 	}
 	if n := bytes.Count(source, []byte(b.old)); n != 1 {
 		return nil, fmt.Errorf("%s has the text to replace %d times", b.file, n)
+	}
+	return bytes.Replace(source, []byte(b.old), []byte(b.new), 1), nil
+}
+
+// test runs go test with the bug in place, up to the first failure, and returns what it printed.
+func (b bug) test(args ...string) (_ []byte, err error) {
+	source, err := b.plant()
+	if err != nil {
+		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "planted-")
 	if err != nil {
@@ -76,7 +85,7 @@ func (b bug) test(args ...string) (_ []byte, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	changed, overlay := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json")
 	replacement, err := json.Marshal(map[string]map[string]string{"Replace": {b.file: changed}})
-	err = errors.Join(err, os.WriteFile(overlay, replacement, 0o600), os.WriteFile(changed, bytes.Replace(source, []byte(b.old), []byte(b.new), 1), 0o600))
+	err = errors.Join(err, os.WriteFile(overlay, replacement, 0o600), os.WriteFile(changed, source, 0o600))
 	if err != nil {
 		return nil, err
 	}
