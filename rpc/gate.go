@@ -57,13 +57,14 @@ type pass struct {
 	stalls atomic.Int32
 }
 
-// enter waits for room, unless the frame's deadline has passed. The first wait sets that.
+// enter waits for room, unless the deadline has passed. The first wait sets that, and
+// it lapses once as long again has gone by.
 func (p *pass) enter(ctx context.Context, toll int64, deadline *time.Time) bool {
 	if p.gate == nil {
 		return true
 	}
 	if !p.gate.room.TryAcquire(toll) {
-		if deadline.IsZero() {
+		if time.Since(*deadline) > gateTime {
 			*deadline = time.Now().Add(gateTime)
 		}
 		ctx, cancel := context.WithDeadline(ctx, *deadline)

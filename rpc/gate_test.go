@@ -97,3 +97,26 @@ func TestAClientThatReadsNothingKeepsNobodyOut(t *testing.T) {
 		}
 	})
 }
+
+func TestAnExemptCallWaitsOnceBehindManyFramesAtAShutGate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		admission, stream := newAdmission(), stuck{ctx, make(chan *kvpb.Frame, 100)}
+		admission.Gate.room.TryAcquire(gateBytes)
+		for range cap(stream.frame) - 1 {
+			stream.frame <- <-sending(ctx, t, &kvpb.Request{Put: new(kvpb.PutRequest)}, 1).frame
+		}
+		stream.frame <- <-sending(ctx, t, &kvpb.Request{Lock: new(kvpb.LockRequest)}, 1).frame
+		var begun, refused atomic.Int64
+		go func() {
+			_ = Serve(reader{stream, &refused}, Stamps{}, admission, func(context.Context, *kvpb.Request, bool) Message {
+				begun.Add(1)
+				return new(kvpb.Response)
+			})
+		}()
+		if time.Sleep(gateTime + time.Millisecond); begun.Load() != 1 {
+			t.Errorf("%d calls began, and %d were refused", begun.Load(), refused.Load())
+		}
+	})
+}

@@ -88,12 +88,17 @@ type server[R any, Req Request[R]] struct {
 }
 
 func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
-	for {
+	var deadline time.Time
+	for admitted := true; ; {
 		frame, err := receiveFrame(stream, stamps)
 		if err != nil {
 			return err
 		}
-		var deadline time.Time
+		// The frames behind a refused one share its deadline, or an exempt call would
+		// wait for each of them in turn.
+		if admitted {
+			deadline = time.Time{}
+		}
 		for ids, bodies := frame.Ids, frame.Bodies; len(ids) > 0; {
 			n, bytes := 1, len(bodies[0])
 			for ; n < min(len(ids), partCalls) && bytes+len(bodies[n]) <= maxCallBytes/2; n++ {
@@ -102,9 +107,9 @@ func (s *server[R, Req]) receive(stream FrameStream, stamps Stamps) error {
 			if err := s.budget.Acquire(s.ctx, weight(n, bytes)); err != nil {
 				return err
 			}
-			partIDs, part, admitted := ids[:n], bodies[:n], s.pass.enter(s.ctx, toll(n, bytes), &deadline)
-			s.workers.Go(func() { s.answerAll(partIDs, part, admitted) })
-			ids, bodies = ids[n:], bodies[n:]
+			partIDs, part, entered := ids[:n], bodies[:n], s.pass.enter(s.ctx, toll(n, bytes), &deadline)
+			s.workers.Go(func() { s.answerAll(partIDs, part, entered) })
+			ids, bodies, admitted = ids[n:], bodies[n:], entered
 		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"math"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -17,14 +15,7 @@ import (
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
-const (
-	defaultListen = "127.0.0.1:7420"
-	// The caches lie outside Go's heap, which is then so small that a busy node
-	// would collect all the time. The ballast is never touched, but spaces that out,
-	// as gcPercent does when thousands of watches make each collection long.
-	ballastBytes = 12 << 20
-	gcPercent    = 200
-)
+const defaultListen = "127.0.0.1:7420"
 
 func startCommand() *cobra.Command {
 	cfg := node.Config{Version: cli.Version(), CacheBytes: node.DefaultCacheBytes, RangeBytes: node.DefaultRangeBytes, SnapshotRate: node.DefaultSnapshotRate}
@@ -56,9 +47,8 @@ With --join it never does: it joins, or waits for "kvctl init".`,
 				return err
 			}
 			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
+				paceCollector(0)
 			}
-			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			return n.Run(cmd.Context())
 		},
 	}

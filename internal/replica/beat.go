@@ -125,6 +125,7 @@ func (r *Replica) lead(t *tenure, rd round) {
 		}
 		r.notify()
 	}
+	t.flight.age(r.rangeID, rd.sent)
 	if t.overdue = len(t.flight.batches) > t.flight.proposed; t.overdue {
 		r.schedule()
 	}

@@ -2,9 +2,11 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
+	"github.com/tidemark-kv/tidemark/internal/disk"
 	"github.com/tidemark-kv/tidemark/internal/state"
 	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
@@ -89,7 +91,9 @@ func (s *Store) Reclaim(ctx context.Context) error {
 		}
 		spans := state.Spans(st.Range)
 		data := spans[len(spans)-1]
-		if err := s.db.Compact(ctx, data.Lower, data.Upper, false); err != nil {
+		if err := s.db.Compact(ctx, data.Lower, data.Upper, false); errors.Is(err, disk.ErrNoRoom) {
+			continue // a range that has been emptied may still fit
+		} else if err != nil {
 			return err
 		}
 		r.freed.Add(-freed)

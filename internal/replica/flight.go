@@ -2,16 +2,23 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/tidemark-kv/tidemark/hlc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 	"github.com/tidemark-kv/tidemark/rpc/peerpb"
 )
 
-// entryBytes is where a log entry is cut. One larger command gets its own.
-const entryBytes = 1 << 20
+const (
+	// entryBytes is where a log entry is cut. One larger command gets its own.
+	entryBytes = 1 << 20
+	// stuckTime is how long callers wait for a range that commits nothing. A leader whose
+	// followers answer beats but take no entries keeps its term, and they would fill the node.
+	stuckTime = 10 * time.Second
+)
 
 // batch is the commands of one log entry.
 type batch struct {
@@ -22,10 +29,20 @@ type batch struct {
 	wide []*kvpb.Span
 	// sealed keeps a command alone in its entry.
 	sealed bool
+	// first is when a beat first found it to be the oldest, or 0.
+	first time.Duration
 
 	done    chan struct{} // closed once results or err is set
 	results []*peerpb.Result
 	err     error
+}
+
+// end releases the batch's callers, unless they have been told that it is stuck.
+func (b *batch) end(results []*peerpb.Result, err error) {
+	if b.err == nil {
+		b.results, b.err = results, err
+		close(b.done)
+	}
 }
 
 // flight holds a leader's commands from their stamping until they are applied
@@ -92,9 +109,26 @@ func (f *flight) land(results []*peerpb.Result) {
 			delete(f.newest, h)
 		}
 	}
-	b.results = results
-	close(b.done)
+	b.end(results, nil)
 }
+
+// age releases every caller once the oldest batch has been that for too long. The
+// batches stay in flight, since they may yet apply.
+func (f *flight) age(rangeID uint64, now time.Duration) {
+	if len(f.batches) == 0 {
+		return
+	}
+	oldest := f.batches[0]
+	if oldest.first = cmp.Or(oldest.first, now); now-oldest.first > stuckTime {
+		for _, b := range f.batches {
+			b.sealed = true
+			b.end(nil, kvpb.Errorf(kvpb.Error_OUTCOME_UNKNOWN, "range %d has committed nothing for %v", rangeID, stuckTime))
+		}
+	}
+}
+
+// stuck reports whether the callers in flight have been sent away.
+func (f *flight) stuck() bool { return len(f.batches) > 0 && f.batches[0].err != nil }
 
 // abandon ends every batch. Those that Raft has may yet be committed by another leader.
 func (f *flight) abandon(rangeID uint64) {
@@ -103,8 +137,7 @@ func (f *flight) abandon(rangeID uint64) {
 		if i < f.proposed {
 			code = kvpb.Error_OUTCOME_UNKNOWN
 		}
-		b.err = kvpb.Errorf(code, "range %d lost its leader", rangeID)
-		close(b.done)
+		b.end(nil, kvpb.Errorf(code, "range %d lost its leader", rangeID))
 	}
 	*f = flight{}
 }

@@ -49,7 +49,7 @@ func (r *Replica) followers() (followers []Follower) {
 		}
 		granted, ok := r.tenure.lease.grants[id]
 		followers = append(followers, Follower{
-			Node: NodeOf(id), Voter: !p.IsLearner, Draining: granted.draining,
+			Node: NodeOf(id), Voter: !p.IsLearner, Draining: granted.draining || granted.full && !r.store.mustYield(),
 			CaughtUp: ok && now-granted.sent < answerTime && p.State == tracker.StateReplicate && p.Match+closeBehind >= applied,
 		})
 	})

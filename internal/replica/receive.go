@@ -24,7 +24,7 @@ func (s *Store) Receive(from uint64, m *peerpb.RaftMessage) error {
 			r.seed(m.WantSnapshot, m.SmallerThan)
 		}
 	case m.Beat != nil:
-		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.draining.Load() || s.Unfit(), Full: s.Space.Full()}
+		ack := &peerpb.Beat{Sent: m.Beat.Sent, Bound: m.Beat.Bound, Draining: s.mustYield(), Full: s.Space.Full()}
 		now := s.Source.Boot()
 		for _, b := range m.Beat.Ranges {
 			if r := s.Replica(b.RangeId); r != nil && r.follow(b, hlc.Timestamp(m.Beat.Bound), now) {

@@ -16,7 +16,7 @@ import (
 // What a range does when its nodes' disks fill up.
 //
 //  1. A leader admits data only while it and a majority have room. A full one hands its
-//     lease to a follower that has.
+//     lease to a follower that has, and one that is spent to any that is not.
 //  2. A follower that is full stays in step until it is exhausted, so that it can take
 //     part in the deletes that follow. Then it declines data, and falls behind.
 //  3. It still takes what cannot commit without it, since all later entries would be
@@ -39,8 +39,9 @@ type refusal struct {
 func (r *Replica) holdsUsersKeys() bool { return mvcc.Space(r.Descriptor().Space) == state.UserSpace }
 
 // tooMuch reports whether a command is one that a full node would rather not store.
+// A split's new range serves nothing until it is flushed.
 func (s *Store) tooMuch(cmd *peerpb.Command) bool {
-	return cmd.AddsData() || s.Space.Spent() && (cmd.Kind <= peerpb.Command_COMMIT || cmd.Kind == peerpb.Command_COLLECT)
+	return cmd.AddsData() || s.Space.Spent() && (cmd.Kind <= peerpb.Command_COMMIT || cmd.Kind == peerpb.Command_COLLECT || cmd.Kind == peerpb.Command_SPLIT)
 }
 
 // lacksRoom returns why the leader must not admit a command, if that is so.

@@ -70,5 +70,8 @@ func (r *Replica) abdicate() {
 	}
 }
 
+// mustYield reports whether even a node whose disk is full would be a better leader.
+func (s *Store) mustYield() bool { return s.draining.Load() || s.stalled.Load() || s.Space.Spent() }
+
 // Unfit reports whether the disk is full or stalled, so that others had better lead.
 func (s *Store) Unfit() bool { return s.stalled.Load() || s.Space.Full() }

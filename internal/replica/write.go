@@ -139,6 +139,9 @@ func (r *Replica) submit(w *write) (turn <-chan struct{}, _ error) {
 			return nil, err
 		}
 	}
+	if t.flight.stuck() {
+		return nil, kvpb.Unavailable("range %d cannot commit: a majority of its replicas takes no entries", r.rangeID)
+	}
 	if t.flight.bytes+t.heldBytes+w.size > maxFlightBytes && !cmd.Settles() {
 		return nil, kvpb.Unavailable("range %d is overloaded: %d MiB of writes are waiting", r.rangeID, maxFlightBytes>>20)
 	}
