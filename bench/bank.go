@@ -22,17 +22,16 @@ func (b bank) transfer(ctx context.Context, c *caller) error {
 
 // move returns two accounts' values after a transfer.
 func move(from, to keyID, a, b []byte) (debited, credited []byte, _ error) {
-	x, errA := checkValue(from, a)
-	y, errB := checkValue(to, b)
-	values := new([2]value)
-	return values[0].fill(from, x-1), values[1].fill(to, y+1), errors.Join(errA, errB)
+	x, errA := standard.check(from, a)
+	y, errB := standard.check(to, b)
+	return standard.newValue().fill(from, x-1), standard.newValue().fill(to, y+1), errors.Join(errA, errB)
 }
 
 func (b bank) audit(ctx context.Context, c *cluster) error {
 	var next keyID
 	var total uint64
 	err := c.stores[0].scan(ctx, next.String(), b.accounts.String(), int(b.accounts), func(v []byte) error {
-		balance, err := checkValue(next, v)
+		balance, err := standard.check(next, v)
 		next, total = next+1, total+balance
 		return err
 	})

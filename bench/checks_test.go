@@ -19,20 +19,20 @@ func TestKeysHaveOneSizeAndSortByNumber(t *testing.T) {
 }
 
 func TestCheckValue(t *testing.T) {
-	good := new(value).fill(7, 42)
-	if version, err := checkValue(7, good); version != 42 || err != nil {
+	good := standard.newValue().fill(7, 42)
+	if version, err := standard.check(7, good); version != 42 || err != nil {
 		t.Errorf("a good value gave version %d, %v", version, err)
 	}
-	if _, err := checkValue(8, good); err == nil {
+	if _, err := standard.check(8, good); err == nil {
 		t.Error("another key's value passed")
 	}
 	for i := range good {
-		if _, err := checkValue(7, good[:i]); err == nil {
+		if _, err := standard.check(7, good[:i]); err == nil {
 			t.Errorf("a value cut to %d bytes passed", i)
 		}
 		bad := slices.Clone(good)
 		bad[i] ^= 1
-		if _, err := checkValue(7, bad); err == nil {
+		if _, err := standard.check(7, bad); err == nil {
 			t.Errorf("a value with byte %d changed passed", i)
 		}
 	}
@@ -49,7 +49,7 @@ func (s editedScans) scan(_ context.Context, start, _ string, limit int, visit f
 	for first.String() != start {
 		first++
 	}
-	for _, p := range s.edit(newBatch(first, limit)) {
+	for _, p := range s.edit(standard.batch(first, limit)) {
 		if err := visit(p.value); err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func TestScanNoticesWrongAnswers(t *testing.T) {
 		"gap":      func(p []pair) []pair { return slices.Delete(p, 5, 6) },
 		"reversed": func(p []pair) []pair { slices.Reverse(p); return p },
 	} {
-		if err := scan(t.Context(), &caller{store: editedScans{edit: edit}}); (err == nil) != (name == "right") {
+		if err := scan(t.Context(), newCaller(editedScans{edit: edit}, standard)); (err == nil) != (name == "right") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-kv/tidemark/rpc/certs"
 )
 
 const (
@@ -22,26 +26,36 @@ const (
 type cluster struct {
 	system  *system
 	scratch string
+	data    dataset
 	running []*node
+	died    func(error) // is told if a server exits by itself
 	leader  *node
 	stores  []store
 }
 
 func (c *cluster) dataDir() string { return filepath.Join(c.scratch, "data") }
 
-// start launches the servers, and tells died if one of them exits by itself.
-func (c *cluster) start(ctx context.Context, died func(error)) error {
+// start launches the servers.
+func (c *cluster) start(ctx context.Context, w workload) error {
 	port, err := freePorts(clusterSize * portsPerNode)
-	if err != nil {
+	if err = errors.Join(err, os.Mkdir(c.dataDir(), 0o700)); err != nil {
 		return err
+	}
+	var certsDir string
+	if w.tls {
+		certsDir = filepath.Join(c.dataDir(), "certs")
+		if _, err := certs.Issue(certsDir, nil, time.Hour); err != nil {
+			return err
+		}
 	}
 	nodes := make([]*node, clusterSize)
 	for i := range nodes {
 		name := fmt.Sprint("n", i+1)
-		nodes[i] = &node{name: name, dir: filepath.Join(c.dataDir(), name), firstPort: port + i*portsPerNode}
+		nodes[i] = &node{name: name, dir: filepath.Join(c.dataDir(), name), firstPort: port + i*portsPerNode, certs: certsDir}
 	}
 	for _, n := range nodes {
-		if err := n.start(ctx, c.system.binary(c.scratch), c.system.args(n, nodes), died); err != nil {
+		n.command = slices.Concat([]string{c.system.server.path(c.scratch)}, c.system.args(n, nodes), w.flags)
+		if err := n.start(ctx, c.died); err != nil {
 			return err
 		}
 		c.running = append(c.running, n)
@@ -49,8 +63,8 @@ func (c *cluster) start(ctx context.Context, died func(error)) error {
 	return nil
 }
 
-// connect waits for a leader, and makes new clients for that many callers.
-func (c *cluster) connect(ctx context.Context, callers int) error {
+// connect waits for a leader, and makes new clients for a load.
+func (c *cluster) connect(ctx context.Context, l load) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	if err := c.disconnect(); err != nil {
@@ -62,15 +76,18 @@ func (c *cluster) connect(ctx context.Context, callers int) error {
 	}); err != nil {
 		return fmt.Errorf("waiting for a leader: %w", err)
 	}
-	follower := c.running[(slices.Index(c.running, c.leader)+1)%clusterSize]
-	for range c.system.clients(callers) {
-		s, err := c.system.connect(c.leader, follower)
+	for range cmp.Or(l.clients, c.system.clients(l.callers)) {
+		s, err := c.system.connect(c.leader, c.follower())
 		if err != nil {
 			return err
 		}
 		c.stores = append(c.stores, s)
 	}
 	return nil
+}
+
+func (c *cluster) follower() *node {
+	return c.running[(slices.Index(c.running, c.leader)+1)%len(c.running)]
 }
 
 func (c *cluster) disconnect() (err error) {
@@ -83,18 +100,27 @@ func (c *cluster) disconnect() (err error) {
 
 // preload writes the keys, and waits until the follower has them too.
 func (c *cluster) preload(ctx context.Context) error {
-	if err := c.connect(ctx, 1); err != nil {
+	if err := c.connect(ctx, load{callers: 1}); err != nil {
 		return err
+	}
+	step := min(batchKeys, keyID(max(1, batchBytes/c.data.valueBytes)))
+	group, writing := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for first := keyID(0); first < c.data.keys && writing.Err() == nil; first += step {
+		group.Go(func() error {
+			return c.stores[0].putAll(writing, c.data.batch(first, int(min(step, c.data.keys-first))))
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if c.data.keys > preloadedKeys {
+		return nil // it has split, so no one node follows all of it
 	}
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	for first := 0; first < preloadedKeys; first += batchKeys {
-		if err := c.stores[0].putAll(ctx, newBatch(keyID(first), min(batchKeys, preloadedKeys-first))); err != nil {
-			return err
-		}
-	}
 	return await(ctx, func(ctx context.Context) error {
-		_, err := c.stores[0].followerGet(ctx, keyID(preloadedKeys-1).String())
+		_, err := c.stores[0].followerGet(ctx, (c.data.keys - 1).String())
 		return err
 	})
 }

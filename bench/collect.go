@@ -38,7 +38,7 @@ func (c *cluster) diskMB(folder string) (mb int64) {
 
 // logDiskAndReads shows how disk use and the latency of a reader develop.
 func logDiskAndReads(ctx context.Context, c *cluster) error {
-	reader, began := &caller{store: c.stores[0]}, time.Now()
+	reader, began := newCaller(c.stores[0], c.data), time.Now()
 	for {
 		var latencies [2][]time.Duration
 		for end := time.Now().Add(samplePeriod); time.Now().Before(end); {

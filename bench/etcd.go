@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -11,7 +12,13 @@ import (
 )
 
 var etcd = &system{
-	name: "etcd", moduleDir: ".", pkg: "./etcd",
+	name: "etcd", server: program{"etcd", ".", "./etcd"}, cli: program{"etcdctl", ".", "go.etcd.io/etcd/etcdctl/v3"},
+	cliGet: func(n *node, key string) []string {
+		return []string{"--endpoints", n.address(clientPort), "get", key, "--print-value-only"}
+	},
+	cliExport: func(n *node) []string {
+		return []string{"--endpoints", n.address(clientPort), "get", "key-", "--prefix", "-w", "json"}
+	},
 	args: etcdArgs, findLeader: findEtcdLeader, connect: connectEtcd, clients: etcdClients,
 }
 
@@ -28,7 +35,7 @@ func etcdArgs(n *node, all []*node) []string {
 	for _, peer := range all {
 		members = append(members, peer.name+"="+peer.url(peerPort))
 	}
-	return []string{
+	args := []string{
 		"--name", n.name, "--data-dir", n.dir, "--initial-cluster", strings.Join(members, ","),
 		"--listen-client-urls", n.url(clientPort), "--advertise-client-urls", n.url(clientPort),
 		"--listen-peer-urls", n.url(peerPort), "--initial-advertise-peer-urls", n.url(peerPort),
@@ -38,10 +45,22 @@ func etcdArgs(n *node, all []*node) []string {
 		// Under load it would spend time on warning of each slow request.
 		"--log-level", "error",
 	}
+	if n.certs == "" {
+		return args
+	}
+	for _, side := range []string{"--", "--peer-"} {
+		args = append(args, side+"client-cert-auth", side+"trusted-ca-file", filepath.Join(n.certs, "ca.crt"),
+			side+"cert-file", filepath.Join(n.certs, "node.crt"), side+"key-file", filepath.Join(n.certs, "node.key"))
+	}
+	return args
 }
 
 func dialEtcd(n *node) (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{Endpoints: []string{n.address(clientPort)}, Logger: zap.NewNop()})
+	config, err := n.clientTLS()
+	if err != nil {
+		return nil, err
+	}
+	return clientv3.New(clientv3.Config{Endpoints: []string{n.address(clientPort)}, TLS: config, Logger: zap.NewNop()})
 }
 
 func findEtcdLeader(ctx context.Context, all []*node) (leader *node, err error) {

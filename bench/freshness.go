@@ -32,8 +32,8 @@ func newProbe(c *caller) probe {
 	return probe{caller: c, clients: c.store.(*tidemarkStore), key: preloadedKeys + keyID(c.id)}
 }
 
-// write puts a new version through the leader, and times the operation from then on.
-func (p *probe) write(ctx context.Context) (token string, err error) {
+// publish puts a new version through the leader, and times the operation from then on.
+func (p *probe) publish(ctx context.Context) (token string, err error) {
 	p.version = uint64(p.turn()) + 1
 	done, err := p.clients.leader.Put(ctx, p.key.String(), p.value.fill(p.key, p.version))
 	p.acked = time.Now()
@@ -48,7 +48,7 @@ func (p *probe) poll(ctx context.Context) (visible bool, err error) {
 	var seen uint64
 	switch {
 	case err == nil:
-		seen, err = checkValue(p.key, item.Value)
+		seen, err = p.data.check(p.key, item.Value)
 	case errors.Is(err, client.ErrNotFound):
 		err = nil
 	}
@@ -80,7 +80,7 @@ func probeStaleness(ctx context.Context, c *caller) error {
 			return err
 		}
 	}
-	if _, err := p.write(ctx); err != nil {
+	if _, err := p.publish(ctx); err != nil {
 		return err
 	}
 	for {
@@ -96,7 +96,7 @@ func probeStaleness(ctx context.Context, c *caller) error {
 // tokenGet times the read of a new write on a follower, with that write's token.
 func tokenGet(ctx context.Context, c *caller) error {
 	p := newProbe(c)
-	token, err := p.write(ctx)
+	token, err := p.publish(ctx)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func tokenGet(ctx context.Context, c *caller) error {
 	if err != nil {
 		return err
 	}
-	seen, err := checkValue(p.key, item.Value)
+	seen, err := p.data.check(p.key, item.Value)
 	if err == nil && seen != p.version {
 		return fmt.Errorf("a read with the token of version %d saw version %d", p.version, seen)
 	}

@@ -15,6 +15,8 @@ const grace = 30 * time.Second
 type load struct {
 	callers int
 	op      operation
+	// clients, if not 0, is how many they share. Otherwise each system gets its best number.
+	clients int
 	// weight, if not 0, is what an operation adds to the rate: the keys in a batch.
 	weight int
 	// perSecond, if not 0, holds the callers to that rate between them.
@@ -26,11 +28,18 @@ type caller struct {
 	tally
 	id, callers int
 	round       int
+	cluster     *cluster
 	store       store
+	data        dataset
 	value       value
+	inserted    []keyID       // the keys that it has added to the data
 	events      <-chan string // of its watch, once it has one
 	// began is when the operation did. One that first prepares may move it on.
 	began time.Time
+}
+
+func newCaller(s store, data dataset) *caller {
+	return &caller{store: s, data: data, value: data.newValue(), callers: 1}
 }
 
 // turn numbers the current operation, uniquely among all callers.
@@ -46,13 +55,14 @@ func newWindow(length time.Duration) window {
 }
 
 // drive applies the load from now until the window ends and every operation is over.
-func (l load) drive(ctx context.Context, stores []store, w window) outcome {
+func (l load) drive(ctx context.Context, c *cluster, w window) outcome {
 	origin := time.Now()
-	callers := make([]caller, l.callers)
+	callers := make([]*caller, l.callers)
 	var wg sync.WaitGroup
 	for i := range callers {
-		callers[i] = caller{id: i, callers: l.callers, store: stores[i%len(stores)]}
-		wg.Go(func() { l.loop(ctx, &callers[i], origin, w) })
+		callers[i] = newCaller(c.stores[i%len(c.stores)], c.data)
+		callers[i].id, callers[i].callers, callers[i].cluster = i, l.callers, c
+		wg.Go(func() { l.loop(ctx, callers[i], origin, w) })
 	}
 	wg.Wait()
 	total := outcome{elapsed: time.Since(w.start), weight: max(l.weight, 1)}
@@ -75,7 +85,12 @@ func (l load) loop(ctx context.Context, c *caller, origin time.Time, w window) {
 			if due.After(w.end) || rpc.Sleep(ctx, due.Sub(now)) != nil {
 				return
 			}
-			now = time.Now()
+			// One that is late counts from when it was due, or a stall would hide itself.
+			if late := due.Before(now); late {
+				now = due
+			} else {
+				now = time.Now()
+			}
 		}
 		c.began = now
 		err := l.op(ctx, c)

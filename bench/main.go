@@ -4,8 +4,8 @@
 //	go -C bench run . -only put-512,get-512 -systems tidemark -runs 1 -profile /tmp/profiles
 //
 // Each run of a workload gets a new cluster of three processes on loopback, with
-// 100,000 keys of 16 bytes and values of 256. The data lives under TMPDIR, which
-// must be on a real disk for syncs to count. The exit code is 1 if any operation
+// 100,000 keys of 16 bytes and values of 256, unless it says otherwise. The data lives
+// under TMPDIR, which must be on a real disk for syncs to count. The exit code is 1 if any operation
 // failed or read a wrong value.
 package main
 
@@ -18,6 +18,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
 	"syscall"
 )
 
@@ -44,8 +45,11 @@ func run(ctx context.Context, opts options) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	for _, sys := range opts.systems {
-		log.Print("building ", sys.name)
-		if err := sys.build(ctx, scratch); err != nil {
+		err := sys.server.build(ctx, scratch)
+		if err == nil && slices.ContainsFunc(opts.workloads, func(w workload) bool { return w.cli }) {
+			err = sys.cli.build(ctx, scratch)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -66,6 +70,9 @@ func run(ctx context.Context, opts options) (err error) {
 		write = writeJSON
 	}
 	rows, err := compareAll(ctx, opts, scratch)
+	if opts.chart != "" {
+		err = errors.Join(err, os.WriteFile(opts.chart, chart(rows), 0o644))
+	}
 	return errors.Join(err, write(os.Stdout, rows))
 }
 
@@ -73,6 +80,15 @@ func run(ctx context.Context, opts options) (err error) {
 func compareAll(ctx context.Context, opts options, scratch string) (rows []row, err error) {
 	failures := 0
 	for _, w := range opts.workloads {
+		if w.atHalfPeak && slices.Contains(opts.systems, etcd) {
+			peak, err := trial{workload: w, system: etcd, options: opts, scratch: scratch}.run(ctx)
+			if err != nil {
+				return rows, fmt.Errorf("finding etcd's peak for %s: %w", w.name, err)
+			}
+			w.load.perSecond = int(peak.Rate / 2)
+		} else if w.atHalfPeak {
+			continue
+		}
 		runs := map[*system][]result{}
 		for run := 1; run <= opts.runs; run++ {
 			// Taking turns spreads the machine's slow spells over both systems.

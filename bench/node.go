@@ -1,11 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"syscall"
+
+	"github.com/tidemark-kv/tidemark/rpc/certs"
 )
 
 // logTail is how many bytes of its log explain a server's death.
@@ -16,6 +20,8 @@ type node struct {
 	name      string
 	dir       string
 	firstPort int
+	certs     string // the directory, if it uses TLS
+	command   []string
 
 	pid    int
 	cancel context.CancelFunc
@@ -24,14 +30,35 @@ type node struct {
 
 func (n *node) address(role portRole) string { return loopback(n.firstPort + int(role)) }
 
-func (n *node) url(role portRole) string { return "http://" + n.address(role) }
+func (n *node) url(role portRole) string {
+	if n.certs != "" {
+		return "https://" + n.address(role)
+	}
+	return "http://" + n.address(role)
+}
+
+// clientTLS returns nil for a node without TLS.
+func (n *node) clientTLS() (*tls.Config, error) {
+	if n.certs == "" {
+		return nil, nil
+	}
+	id, err := certs.Load(n.certs, certs.Admin)
+	if err != nil {
+		return nil, err
+	}
+	return id.ClientConfig(), nil
+}
 
 // start runs the server until ctx ends or it is killed. Any other exit goes to died.
-func (n *node) start(ctx context.Context, binary string, args []string, died func(error)) error {
+func (n *node) start(ctx context.Context, died func(error)) (err error) {
 	ctx, n.cancel = context.WithCancel(ctx)
-	var output bytes.Buffer
-	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Stdout, cmd.Stderr = &output, &output
+	output, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, output.Close()) }()
+	cmd := exec.CommandContext(ctx, n.command[0], n.command[1:]...)
+	cmd.Stdout, cmd.Stderr = output, output
 	// Its own group keeps Ctrl-C from it, and the signal ends it if the benchmark crashes.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
@@ -41,10 +68,18 @@ func (n *node) start(ctx context.Context, binary string, args []string, died fun
 	go func() {
 		defer close(n.exited)
 		if err := cmd.Wait(); ctx.Err() == nil {
-			died(fmt.Errorf("%s exited (%v). Its log ends:\n%s", n.name, err, output.Bytes()[max(0, output.Len()-logTail):]))
+			text := n.log()
+			died(fmt.Errorf("%s exited (%v). Its log ends:\n%s", n.name, err, text[max(0, len(text)-logTail):]))
 		}
 	}()
 	return nil
+}
+
+func (n *node) logPath() string { return n.dir + ".log" }
+
+func (n *node) log() []byte {
+	text, _ := os.ReadFile(n.logPath()) // start has made it
+	return text
 }
 
 // kill sends SIGKILL, and waits for the exit.

@@ -21,33 +21,43 @@ type operation func(context.Context, *caller) error
 
 func puts(put func(store, context.Context, string, []byte) error) operation {
 	return func(ctx context.Context, c *caller) error {
-		key := randomKey()
+		key := c.data.randomKey()
 		return put(c.store, ctx, key.String(), c.value.fill(key, 0))
 	}
 }
 
-func gets(get func(store, context.Context, string) ([]byte, error)) operation {
-	return func(ctx context.Context, c *caller) error {
-		key := randomKey()
-		v, err := get(c.store, ctx, key.String())
-		if err == nil {
-			_, err = checkValue(key, v)
-		}
-		return err
+type getter func(store, context.Context, string) ([]byte, error)
+
+func gets(get getter) operation {
+	return func(ctx context.Context, c *caller) error { return c.read(ctx, get, c.data.randomKey()) }
+}
+
+func (c *caller) read(ctx context.Context, get getter, key keyID) error {
+	v, err := get(c.store, ctx, key.String())
+	if err == nil {
+		_, err = c.data.check(key, v)
 	}
+	return err
+}
+
+func (c *caller) write(ctx context.Context, key keyID) error {
+	return c.store.put(ctx, key.String(), c.value.fill(key, 0))
+}
+
+func scan(ctx context.Context, c *caller) error {
+	return c.scan(ctx, rand.N(c.data.keys-scanKeys+1), scanKeys)
 }
 
 // scan needs no look at the keys: each value's checksum says whose it is.
-func scan(ctx context.Context, c *caller) error {
-	first := rand.N[keyID](preloadedKeys - scanKeys + 1)
-	next, end := first, first+scanKeys
-	err := c.store.scan(ctx, first.String(), end.String(), scanKeys, func(v []byte) error {
-		_, err := checkValue(next, v)
+func (c *caller) scan(ctx context.Context, first, keys keyID) error {
+	next, end := first, first+keys
+	err := c.store.scan(ctx, first.String(), end.String(), int(keys), func(v []byte) error {
+		_, err := c.data.check(next, v)
 		next++
 		return err
 	})
 	if err == nil && next != end {
-		return fmt.Errorf("a scan from %v gave %d keys, not %d", first, next-first, scanKeys)
+		return fmt.Errorf("a scan from %v gave %d keys, not %d", first, next-first, keys)
 	}
 	return err
 }
@@ -55,7 +65,7 @@ func scan(ctx context.Context, c *caller) error {
 // loadNewKeys appends to the key space, as an import of a sorted file does.
 func loadNewKeys(ctx context.Context, c *caller) error {
 	first := preloadedKeys + keyID(c.turn()*batchKeys)
-	return c.store.putAll(ctx, newBatch(first, batchKeys))
+	return c.store.putAll(ctx, c.data.batch(first, batchKeys))
 }
 
 // insistentPut tries until it succeeds, so the longest one spans an outage.

@@ -19,6 +19,7 @@ type options struct {
 	duration   time.Duration // 0 leaves it to each workload
 	runs       int
 	json       bool
+	chart      string
 	cpuProfile string
 	profileDir string
 }
@@ -32,6 +33,7 @@ func parseOptions() options {
 	flag.DurationVar(&o.duration, "duration", 0, fmt.Sprintf("how long to measure each run (default %v, or %v for puts by 512 callers and for staleness)", defaultDuration, longDuration))
 	flag.IntVar(&o.runs, "runs", 3, "report the median of this many runs")
 	flag.BoolVar(&o.json, "json", false, "print a line of JSON per workload")
+	flag.StringVar(&o.chart, "chart", "", "draw the ratios as SVG in `file`")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "save the load generator's CPU profile in `file`")
 	flag.StringVar(&o.profileDir, "profile", "", "save each Tidemark node's CPU profile of each run in `directory`")
 	flag.Parse()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,9 +12,11 @@ import (
 
 // system is a store under test.
 type system struct {
-	name string
-	// The server is the package pkg of the module in moduleDir.
-	moduleDir, pkg string
+	name        string
+	server, cli program
+	// cliGet and cliExport return the arguments that print a value, and every key with its value.
+	cliGet    func(n *node, key string) []string
+	cliExport func(n *node) []string
 	// args returns n's command line.
 	args func(n *node, all []*node) []string
 	// findLeader succeeds once all the nodes form one cluster.
@@ -49,18 +52,22 @@ type store interface {
 	io.Closer
 }
 
-func (s *system) binary(scratch string) string { return filepath.Join(scratch, s.name) }
+// program is the package pkg of the module in moduleDir.
+type program struct{ name, moduleDir, pkg string }
 
-func (s *system) build(ctx context.Context, scratch string) error {
-	binary, err := filepath.Abs(s.binary(scratch))
+func (p program) path(scratch string) string { return filepath.Join(scratch, p.name) }
+
+func (p program) build(ctx context.Context, scratch string) error {
+	log.Print("building ", p.name)
+	binary, err := filepath.Abs(p.path(scratch))
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "go", "-C", s.moduleDir, "build", "-o", binary, s.pkg)
+	cmd := exec.CommandContext(ctx, "go", "-C", p.moduleDir, "build", "-o", binary, p.pkg)
 	// An interrupted build then leaves nothing behind.
 	cmd.Env = append(os.Environ(), "GOTMPDIR="+filepath.Dir(binary))
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s: %w\n%s", s.name, err, output)
+		return fmt.Errorf("building %s: %w\n%s", p.name, err, output)
 	}
 	return nil
 }

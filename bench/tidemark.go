@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tidemark-kv/tidemark/client"
@@ -18,8 +19,10 @@ import (
 const stalenessBound = time.Second
 
 var tidemark = &system{
-	name: "tidemark", moduleDir: "..", pkg: "./cmd/kvnode",
-	args: tidemarkArgs, findLeader: findTidemarkLeader, connect: connectTidemark,
+	name: "tidemark", server: program{"kvnode", "..", "./cmd/kvnode"}, cli: program{"kvctl", "..", "./cmd/kvctl"},
+	cliGet:    func(n *node, key string) []string { return []string{"-e", n.address(clientPort), "get", key} },
+	cliExport: func(n *node) []string { return []string{"-e", n.address(clientPort), "export", "key-", "--prefix"} },
+	args:      tidemarkArgs, findLeader: findTidemarkLeader, connect: connectTidemark,
 	clients: func(int) int { return 1 }, // callers that share one are batched
 }
 
@@ -28,11 +31,23 @@ func tidemarkArgs(n *node, all []*node) []string {
 	for _, peer := range all {
 		join = append(join, peer.address(clientPort))
 	}
-	return []string{"start", "--data", n.dir, "--listen", n.address(clientPort), "--name", n.name, "--join", strings.Join(join, ",")}
+	return []string{"start", "--data", n.dir, "--listen", n.address(clientPort), "--name", n.name, "--join", strings.Join(join, ","), "--certs", n.certs}
 }
 
 func dialTidemark(n *node) (*client.Client, error) {
-	return client.New(client.Config{Endpoints: []string{n.address(clientPort)}})
+	creds, err := credentialsFor(n)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(client.Config{Endpoints: []string{n.address(clientPort)}, Credentials: creds})
+}
+
+func credentialsFor(n *node) (credentials.TransportCredentials, error) {
+	config, err := n.clientTLS()
+	if config == nil {
+		return insecure.NewCredentials(), err
+	}
+	return credentials.NewTLS(config), nil
 }
 
 func findTidemarkLeader(ctx context.Context, all []*node) (_ *node, err error) {
@@ -65,6 +80,10 @@ type tidemarkStore struct {
 }
 
 func connectTidemark(leader, follower *node) (_ store, err error) {
+	creds, err := credentialsFor(leader)
+	if err != nil {
+		return nil, err
+	}
 	s := new(tidemarkStore)
 	if s.leader, err = dialTidemark(leader); err != nil {
 		return nil, err
@@ -72,7 +91,7 @@ func connectTidemark(leader, follower *node) (_ store, err error) {
 	if s.follower, err = dialTidemark(follower); err != nil {
 		return nil, errors.Join(err, s.leader.Close())
 	}
-	if s.stockConn, err = grpc.NewClient(leader.address(clientPort), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+	if s.stockConn, err = grpc.NewClient(leader.address(clientPort), grpc.WithTransportCredentials(creds)); err != nil {
 		return nil, errors.Join(err, s.leader.Close(), s.follower.Close())
 	}
 	s.stock = kvpb.NewKVClient(s.stockConn)

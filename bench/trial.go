@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (t trial) String() string {
 func (t trial) run(ctx context.Context) (_ result, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	c := &cluster{system: t.system, scratch: t.scratch}
+	c := &cluster{system: t.system, scratch: t.scratch, data: cmp.Or(t.workload.data, standard), died: abort}
 	defer func() {
 		// An interrupt or a server's death explains whatever else failed.
 		if cause := context.Cause(ctx); cause != nil {
@@ -38,7 +39,7 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 		}
 		err = errors.Join(err, c.stop())
 	}()
-	if err := c.start(ctx, abort); err != nil {
+	if err := c.start(ctx, t.workload); err != nil {
 		return result{}, err
 	}
 	if err := c.preload(ctx); err != nil {
@@ -51,13 +52,13 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 	}
 	var aging outcome
 	if first := t.workload.after; first != nil {
-		if err := c.connect(ctx, first.load.callers); err != nil {
+		if err := c.connect(ctx, first.load); err != nil {
 			return result{}, err
 		}
-		aging = first.load.drive(ctx, c.stores, newWindow(t.options.durationOf(*first)))
+		aging = first.load.drive(ctx, c, newWindow(t.options.durationOf(*first)))
 	}
 	// Connecting anew finds the leader again, in case the writes so far have moved it.
-	if err := c.connect(ctx, t.workload.load.callers); err != nil {
+	if err := c.connect(ctx, t.workload.load); err != nil {
 		return result{}, err
 	}
 	if prepare := t.workload.prepare; prepare != nil {
@@ -89,11 +90,11 @@ func (t trial) measure(ctx context.Context, c *cluster) (measured, beside outcom
 	w := newWindow(t.options.durationOf(t.workload))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		beside = t.workload.beside.drive(ctx, c.stores, w)
+		beside = t.workload.beside.drive(ctx, c, w)
 		return nil
 	})
 	group.Go(func() error {
-		measured = t.workload.load.drive(ctx, c.stores, w)
+		measured = t.workload.load.drive(ctx, c, w)
 		return nil
 	})
 	if during := t.workload.during; during != nil {

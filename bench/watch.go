@@ -3,17 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-kv/tidemark/client"
 )
 
 const (
 	idleWatches    = 10_000
-	manyKeys       = 5_000_000
 	catchUpChanges = 100
 )
 
@@ -24,8 +20,8 @@ func putToEvent(ctx context.Context, c *caller) (err error) {
 			return err
 		}
 	}
-	key := randomKey()
-	if err := c.store.put(ctx, key.String(), c.value.fill(key, 0)); err != nil {
+	key := c.data.randomKey()
+	if err := c.write(ctx, key); err != nil {
 		return err
 	}
 	if got := <-c.events; got != key.String() {
@@ -45,23 +41,12 @@ func openIdleWatches(ctx context.Context, c *cluster) error {
 	return nil
 }
 
-func loadManyKeys(ctx context.Context, c *cluster) error {
-	const batch = 2000
-	var group errgroup.Group
-	group.SetLimit(4)
-	for first := keyID(preloadedKeys); first < manyKeys; first += batch {
-		group.Go(func() error { return c.stores[0].putAll(ctx, newBatch(first, batch)) })
-	}
-	return group.Wait()
-}
-
 // catchUp makes changes while nobody watches, and times a watch of every key from before them.
 func catchUp(ctx context.Context, c *caller) error {
 	kv := c.store.(*tidemarkStore).leader
 	from, err := kv.Now(ctx)
 	for i := 0; i < catchUpChanges && err == nil; i++ {
-		key := rand.N[keyID](manyKeys)
-		err = c.store.put(ctx, key.String(), c.value.fill(key, 0))
+		err = c.write(ctx, c.data.randomKey())
 	}
 	if err != nil {
 		return err

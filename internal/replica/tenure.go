@@ -77,7 +77,7 @@ func (r *Replica) endTenure() {
 		t.dropClaims()
 		r.move.Store(nil)
 		r.notify()
-		r.log.Debug("no longer leading", "term", r.term)
+		r.log.Debug("no longer leading", "handover", t.handover != 0, "term", r.term)
 	}
 }
 
