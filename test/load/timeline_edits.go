@@ -54,7 +54,7 @@ func (tr *Timeline) edit(ctx context.Context, rng *rand.Rand) error {
 			tr.record.Edits = append(tr.record.Edits, edit)
 			return nil
 		case errors.Is(err, client.ErrTimestampRefused) && edit.Chosen != 0 && edit.Verb != check.DeleteSpan,
-			errors.Is(err, client.ErrConditionFailed) && edit.Verb == check.Backfill: // that timestamp is taken
+			errors.Is(err, client.ErrConditionFailed) && (edit.Verb == check.Backfill || edit.Verb == check.PutAhead): // that timestamp is taken
 			return nil
 		case Unless(err, client.ErrUnavailable, client.ErrUnknownOutcome) != nil, edit.End > edit.Start+2*patience, ctx.Err() != nil:
 			return fmt.Errorf("%+v: %w", edit, err)
