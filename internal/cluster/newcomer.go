@@ -151,8 +151,14 @@ func (n *Newcomer) tryJoin(ctx context.Context) (hlc.Status, error) {
 	if len(greetings) <= len(n.seeds)/2 && silent != nil {
 		status.Reason = fmt.Sprintf("it is waiting for the nodes on its join list (%v)", silent)
 	}
+	others, disagreeing := len(n.seeds), 0
+	var disagreement string
 	for _, g := range greetings {
-		if g.ClusterId == "" || g.Self.Uid == n.Self.Uid {
+		if g.Self.Uid == n.Self.Uid {
+			others--
+			continue
+		}
+		if g.ClusterId == "" {
 			continue
 		}
 		maxOffset := time.Duration(g.MaxOffsetNanos)
@@ -161,8 +167,10 @@ func (n *Newcomer) tryJoin(ctx context.Context) (hlc.Status, error) {
 		}
 		// As a member it would count against a majority that it cannot be part of.
 		if threshold := hlc.Threshold(maxOffset); g.offset.Offset.Abs()-g.offset.Error > threshold {
-			status = hlc.Status{State: hlc.Violation, Reason: fmt.Sprintf("it cannot join: the clock of %s is %v from its own, and the threshold is %v",
-				g.Self.Address, g.offset.Offset.Round(time.Millisecond), threshold)}
+			disagreeing++
+			disagreement = fmt.Sprintf("it cannot join: the clock of %s is %v from its own, and the threshold is %v",
+				g.Self.Address, g.offset.Offset.Round(time.Millisecond), threshold)
+			status.Reason = fmt.Sprintf("it cannot join through %s, whose clock is more than %v from its own", g.Self.Address, threshold)
 			continue
 		}
 		call, cancel := context.WithTimeout(ctx, joinTimeout)
@@ -176,6 +184,10 @@ func (n *Newcomer) tryJoin(ctx context.Context) (hlc.Status, error) {
 		default:
 			status.Reason = fmt.Sprintf("joining through %s: %v", g.Self.Address, refusal)
 		}
+	}
+	// Short of a majority, the bad clock may well be the member's.
+	if disagreeing > others/2 {
+		status = hlc.Status{State: hlc.Violation, Reason: disagreement}
 	}
 	return status, nil
 }

@@ -85,7 +85,7 @@ func TestAJoinerThatCannotBelongIsRefused(t *testing.T) {
 		case 2:
 			cfg.Name = "n1"
 		case 3:
-			cfg.ClockSkew = 8 * time.Hour
+			cfg.ClockSkew, cfg.Join = 8*time.Hour, cfg.Join[:1] // it takes most of the list to outvote it
 		}
 	})
 	wantCode(t, c.Wait(c.Add()), kvpb.Error_INVALID, "founded with 500ms")

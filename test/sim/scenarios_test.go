@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-kv/tidemark/client"
+	"github.com/tidemark-kv/tidemark/hlc"
 )
 
 // These pin down moments that the seeds meet only now and then.
@@ -76,6 +77,23 @@ func TestAWatchOutlastsANodeWhoseClockIsBehindIt(t *testing.T) {
 		wantEvent()
 		c.Restart(0)
 		wantEvent()
+	})
+}
+
+func TestANewcomerDoesNotBlameItsClockForOneMembersBadOne(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		c, ctx := threeNodes(t), aMinute(t)
+		// With no member to let it in, it goes on comparing clocks.
+		c.Stop(0)
+		c.Machines[2].Clock.SetOffset(time.Hour)
+		time.Sleep(time.Second)
+		newcomer := through(c, c.Add())
+		for range 30 {
+			time.Sleep(500 * time.Millisecond)
+			if own := must(newcomer.Status(ctx)).Nodes[0]; own.State != hlc.Starting.String() {
+				t.Fatalf("got {%v}, want it to be starting", own)
+			}
+		}
 	})
 }
 
