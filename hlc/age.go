@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// maxPeaks bounds the history of the fastest clock. Merging peaks only overstates ages.
-const maxPeaks = 16
+const (
+	// maxPeaks bounds the history of the fastest clock. Merging peaks only overstates ages.
+	maxPeaks = 16
+	// The clock that is furthest ahead may still run slow, by up to one part in slowShare.
+	slowShare = 20
+)
 
 // peak says that no clock in service read more than the boot clock plus offset
 // since it issued any timestamp at or below until.
@@ -52,7 +56,8 @@ func (p peaks) latest(ts Timestamp, boot time.Duration) Timestamp {
 // It counts from the fastest clock, measurement error included.
 func (m *Monitor) Age(ts Timestamp) time.Duration {
 	latest := max(m.clock.Last(), m.peaks.Load().latest(ts, m.cfg.Source.Boot()))
-	return max(0, latest.Add(time.Millisecond).Sub(ts)) // latest was rounded down
+	age := max(0, latest.Add(time.Millisecond).Sub(ts)) // latest was rounded down
+	return age + min((age/slowShare+time.Millisecond-1).Truncate(time.Millisecond), m.cfg.MaxOffset)
 }
 
 // trackFastest extends the history. What other clocks did while this node was out

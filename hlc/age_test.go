@@ -11,6 +11,7 @@ func TestAgeCountsFromTheFastestClockEvenAfterItIsCorrected(t *testing.T) {
 		slow, fast := c.nodes[0], c.nodes[1]
 		want := func(why string, ts Timestamp, age time.Duration) {
 			c.Helper()
+			age += min(age/20, maxOffset) // the clocks that measured it may have run slow
 			if got := slow.Age(ts); got < age || got > age+10*ms {
 				c.Errorf("%s: the age is %v, want %v or a little more", why, got, age)
 			}

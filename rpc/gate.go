@@ -18,6 +18,8 @@ const (
 	// gateTime is how long a frame's calls wait for room, while their stream is not read.
 	// Refusing them at once would have a node spend its time on their retries.
 	gateTime = 500 * time.Millisecond
+	// drainTime follows a wait in vain. The frames that have queued meanwhile do not wait again.
+	drainTime = gateTime / 10
 )
 
 // ErrOverloaded refuses a call that a [Gate] has no room for.
@@ -58,13 +60,13 @@ type pass struct {
 }
 
 // enter waits for room, unless the deadline has passed. The first wait sets that, and
-// it lapses once as long again has gone by.
+// it lapses after drainTime.
 func (p *pass) enter(ctx context.Context, toll int64, deadline *time.Time) bool {
 	if p.gate == nil {
 		return true
 	}
 	if !p.gate.room.TryAcquire(toll) {
-		if time.Since(*deadline) > gateTime {
+		if time.Since(*deadline) > drainTime {
 			*deadline = time.Now().Add(gateTime)
 		}
 		ctx, cancel := context.WithDeadline(ctx, *deadline)
