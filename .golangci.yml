@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [compose]
+  build-tags: [alone, compose]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, nolintlint, unconvert, wastedassign]

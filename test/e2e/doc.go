@@ -16,5 +16,9 @@
 //
 //	go test ./test/e2e -run TestChaos -chaos.duration 30m -timeout 0
 //
+// The tests of overload and large values need the machine to themselves:
+//
+//	go test -tags alone ./test/e2e -run InBoundedMemory
+//
 // The seed fixes the faults and each worker's dice, but not how they interleave.
 package e2e
