@@ -5,8 +5,6 @@ import (
 	"net"
 
 	"google.golang.org/grpc/credentials"
-
-	"github.com/tidemark-kv/tidemark/rpc"
 )
 
 // Config says how to reach a cluster.
@@ -26,7 +24,6 @@ type Config struct {
 // concurrent calls travel in batches, so share one.
 type Client struct {
 	router  *router
-	tickets rpc.Tickets
 	session Session
 }
 

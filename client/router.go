@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/connectivity"
 
+	"github.com/tidemark-kv/tidemark/rpc"
 	"github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
@@ -23,6 +24,7 @@ type router struct {
 	turn      atomic.Uint64           // the endpoint in use, modulo their number
 	routes    atomic.Pointer[[]route] // disjoint and in order; replaced whole
 	closed    atomic.Bool
+	tickets   [251]rpc.Tickets
 
 	mu    sync.Mutex // guards nodes, and changes to routes and closed
 	nodes map[string]*node
@@ -94,12 +96,25 @@ func (r *router) leader(key []byte) *node {
 
 // route returns the route that holds key, or nil.
 func (r *router) route(key []byte) *route {
+	rt, _ := r.find(key)
+	return rt
+}
+
+// find also numbers the route, or the gap between two that holds key.
+func (r *router) find(key []byte) (_ *route, number int) {
 	routes := *r.routes.Load()
 	i := sort.Search(len(routes), func(i int) bool { return bytes.Compare(routes[i].span.Start, key) > 0 })
 	if i == 0 || !routes[i-1].span.Holds(key) {
-		return nil
+		return nil, 2 * i
 	}
-	return &routes[i-1]
+	return &routes[i-1], 2*i - 1
+}
+
+// ticketsFor keeps a range's writes to a few lanes of one record, since each of its
+// log entries stores every record that it touches whole.
+func (r *router) ticketsFor(key []byte) *rpc.Tickets {
+	_, number := r.find(key)
+	return &r.tickets[number%len(r.tickets)]
 }
 
 // failed turns later attempts away from n. However many callers report the same

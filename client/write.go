@@ -183,18 +183,19 @@ func (c *Client) write(ctx context.Context, s *settings, key []byte, w *write) (
 		return WriteResult{}, newError(err)
 	}
 	way := call{router: c.router, target: leader, key: key, write: true, patience: s.patience(ctx)}
+	tickets := c.router.ticketsFor(key)
 	err := way.run(ctx, func(n *node) (*kvpb.Error, error) {
 		if w.options.Ticket == nil {
 			now, err := n.clusterTime(ctx)
 			if err != nil {
 				return nil, err
 			}
-			w.options.Ticket = c.tickets.Take(now.Add(way.patience + ticketSlack))
+			w.options.Ticket = tickets.Take(now.Add(way.patience + ticketSlack))
 		}
 		return way.send(ctx, n, &w.exchange)
 	})
 	if w.options.Ticket != nil {
-		c.tickets.Return(w.options.Ticket)
+		tickets.Return(w.options.Ticket)
 	}
 	if err != nil {
 		s.session.advance(w.resp.Error.GetToken(), 0)
