@@ -31,10 +31,9 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		data, err := m.MarshalVT()
 		return mem.BufferSlice{mem.SliceBuffer(data)}, err
 	}
-	pool := mem.DefaultBufferPool()
-	buf := pool.Get(size)
+	buf := buffers.Get(size)
 	_, err := m.MarshalToSizedBufferVT(*buf)
-	return mem.BufferSlice{mem.NewBuffer(buf, pool)}, err
+	return mem.BufferSlice{mem.NewBuffer(buf, &buffers)}, err
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
@@ -42,7 +41,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return c.CodecV2.Unmarshal(data, v)
 	}
-	buf := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	buf := data.MaterializeToBuffer(&buffers)
 	defer buf.Free()
 	return m.UnmarshalVT(buf.ReadOnlyData())
 }

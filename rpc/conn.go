@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/tidemark-kv/tidemark/network"
@@ -81,6 +82,7 @@ func Dial(address string, o DialOptions) (*Conn, error) {
 			c.socket.Store(socket)
 			return socket, nil
 		}),
+		experimental.WithBufferPool(&buffers),
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -138,6 +140,7 @@ func (headers) RequireTransportSecurity() bool { return false }
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.ForceServerCodecV2(newCodec()),
+		experimental.BufferPool(&buffers),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.NumStreamWorkers(64),
