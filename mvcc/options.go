@@ -25,6 +25,8 @@ func Options(cacheBytes int64) *pebble.Options {
 		// that takes writes, and one that is being flushed or awaits reuse.
 		CacheSize:    cacheBytes + 2*memTableBytes,
 		MemTableSize: memTableBytes,
+		// Four overlapping flushes wait for a compaction, not two. That halves its cost.
+		L0CompactionThreshold: 8,
 		// A stalled write stalls every range on the node, so ride out bursts.
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       24,
