@@ -175,9 +175,12 @@ func (e *Engine) get(space mvcc.Space, key []byte, view mvcc.View) (got mvcc.Ver
 		if !found {
 			return err
 		}
-		entry := appendEntry(nil, v)
-		if got = parseEntry(entry); isNewest && cacheable(v) {
+		if isNewest && cacheable(v) {
+			entry := appendEntry(nil, v)
+			got = parseEntry(entry)
 			e.remember(name, entry, epoch)
+		} else {
+			got = mvcc.Version{Timestamp: v.Timestamp, Expires: v.Expires, Value: slices.Clone(v.Value)}
 		}
 		return nil
 	})
