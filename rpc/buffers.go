@@ -9,6 +9,13 @@ import (
 // would clear a megabyte for each message of more than 32 KiB.
 var buffers bufferPool
 
+// encode returns a message in one of the buffers.
+func encode(m Message) (*[]byte, error) {
+	buf := buffers.Get(m.SizeVT())
+	_, err := m.MarshalToSizedBufferVT(*buf)
+	return buf, err
+}
+
 // bufferPool holds buffers by the power of two that is their capacity.
 type bufferPool [bits.UintSize]sync.Pool
 

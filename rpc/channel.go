@@ -101,7 +101,7 @@ func (c *Channel) Call(ctx context.Context, req, resp Message) error {
 	if err != nil {
 		return err
 	}
-	body, err := req.MarshalVT()
+	body, err := encode(req)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (c *Channel) Call(ctx context.Context, req, resp Message) error {
 		return c.unsent(context.Cause(s.ctx))
 	}
 	for {
-		full := s.out.Offer(item{id, body, true}, len(body))
+		full := s.out.Offer(item{id, body}, len(*body))
 		if full == nil {
 			break
 		}

@@ -9,7 +9,6 @@ import (
 // Message is a protobuf message with generated, reflection-free encoding.
 type Message interface {
 	SizeVT() int
-	MarshalVT() ([]byte, error)
 	MarshalToSizedBufferVT([]byte) (int, error)
 	UnmarshalVT([]byte) error
 	UnmarshalVTUnsafe([]byte) error
@@ -26,13 +25,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	if !ok {
 		return c.CodecV2.Marshal(v)
 	}
-	size := m.SizeVT()
-	if mem.IsBelowBufferPoolingThreshold(size) {
-		data, err := m.MarshalVT()
-		return mem.BufferSlice{mem.SliceBuffer(data)}, err
-	}
-	buf := buffers.Get(size)
-	_, err := m.MarshalToSizedBufferVT(*buf)
+	buf, err := encode(m)
 	return mem.BufferSlice{mem.NewBuffer(buf, &buffers)}, err
 }
 

@@ -15,7 +15,7 @@ const (
 	queueBytes = 4 << 20
 )
 
-// FrameStream is either end of a batch stream.
+// FrameStream is either end of a batch stream. Send must not keep the frame's bodies.
 type FrameStream interface {
 	Send(*kvpb.Frame) error
 	Recv() (*kvpb.Frame, error)
@@ -40,8 +40,7 @@ func PeerStamps(clock *hlc.Clock) Stamps {
 // item is a call or its answer. The zero item asks only that a frame be sent.
 type item struct {
 	id   uint64
-	body []byte
-	real bool
+	body *[]byte // from buffers
 }
 
 // sendFrames empties the outbox into the stream until either fails.
@@ -53,8 +52,8 @@ func sendFrames(ctx context.Context, stream FrameStream, out *Outbox[item], stam
 		}
 		frame := &kvpb.Frame{Ids: make([]uint64, 0, len(batch)), Bodies: make([][]byte, 0, len(batch))}
 		for _, it := range batch {
-			if it.real {
-				frame.Ids, frame.Bodies = append(frame.Ids, it.id), append(frame.Bodies, it.body)
+			if it.body != nil {
+				frame.Ids, frame.Bodies = append(frame.Ids, it.id), append(frame.Bodies, *it.body)
 			}
 		}
 		// Read after the batch was taken, so it is above every timestamp in it.
@@ -67,6 +66,11 @@ func sendFrames(ctx context.Context, stream FrameStream, out *Outbox[item], stam
 		}
 		if err := stream.Send(frame); err != nil {
 			return err
+		}
+		for _, it := range batch {
+			if it.body != nil {
+				buffers.Put(it.body)
+			}
 		}
 	}
 }

@@ -181,17 +181,17 @@ func (s *server[R, Req]) reserve() int64 {
 }
 
 func (s *server[R, Req]) reply(id uint64, resp Message) {
-	body, err := resp.MarshalVT()
+	body, err := encode(resp)
 	if err != nil {
 		s.cancel(err)
 		return
 	}
 	old := s.expected.Load()
-	if size := max(int64(len(body)), old-old/16, minAnswerBytes); size != old {
+	if size := max(int64(len(*body)), old-old/16, minAnswerBytes); size != old {
 		s.expected.Store(size)
 	}
 	for {
-		full := s.out.Offer(item{id, body, true}, len(body))
+		full := s.out.Offer(item{id, body}, len(*body))
 		if full == nil || !s.pass.stall(s.ctx, full) {
 			return
 		}
