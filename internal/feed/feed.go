@@ -45,20 +45,32 @@ func closed(span *kvpb.Span) (start, end string) {
 // Subscription is one watch's.
 type Subscription struct {
 	// News has a value after Due has risen.
-	News chan struct{}
-	due  atomic.Uint64
+	News      chan struct{}
+	due, told atomic.Uint64
 }
 
-// Due returns the highest timestamp at which something may have happened.
+// Due returns the timestamp up to which the watch should look.
 func (s *Subscription) Due() hlc.Timestamp { return hlc.Timestamp(s.due.Load()) }
 
-// Tell raises Due.
+// Told returns the highest timestamp at which this node's replicas may have been written.
+func (s *Subscription) Told() hlc.Timestamp { return hlc.Timestamp(s.told.Load()) }
+
+// Tell raises Told and Due.
 func (s *Subscription) Tell(ts hlc.Timestamp) {
-	for old := s.due.Load(); old < uint64(ts) && !s.due.CompareAndSwap(old, uint64(ts)); old = s.due.Load() {
-	}
+	raise(&s.told, ts)
+	s.prod(ts)
+}
+
+func (s *Subscription) prod(ts hlc.Timestamp) {
+	raise(&s.due, ts)
 	select {
 	case s.News <- struct{}{}:
 	default:
+	}
+}
+
+func raise(mark *atomic.Uint64, to hlc.Timestamp) {
+	for old := mark.Load(); old < uint64(to) && !mark.CompareAndSwap(old, uint64(to)); old = mark.Load() {
 	}
 }
 
@@ -102,22 +114,31 @@ func (h *Hub) Tell(key []byte, ts hlc.Timestamp) bool {
 		return false
 	}
 	k := string(key)
-	return h.tell(k, k, ts)
+	return h.each(k, k, func(s *Subscription) { s.Tell(ts) })
 }
 
 // TellAll tells those that touch a span.
 func (h *Hub) TellAll(span *kvpb.Span, ts hlc.Timestamp) {
+	h.all(span, func(s *Subscription) { s.Tell(ts) })
+}
+
+// ProdAll raises only their Due, which costs none of them a search on disk.
+func (h *Hub) ProdAll(span *kvpb.Span, ts hlc.Timestamp) {
+	h.all(span, func(s *Subscription) { s.prod(ts) })
+}
+
+func (h *Hub) all(span *kvpb.Span, do func(*Subscription)) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	start, end := closed(span)
-	h.tell(start, end, ts)
+	h.each(start, end, do)
 }
 
-func (h *Hub) tell(start, end string, ts hlc.Timestamp) bool {
+func (h *Hub) each(start, end string, do func(*Subscription)) bool {
 	sets, found := h.spans.AllIntersections(start, end)
 	for _, set := range sets {
 		for s := range set {
-			s.Tell(ts)
+			do(s)
 		}
 	}
 	return found

@@ -46,12 +46,22 @@ func TestEverySubscriptionToAKeyIsTold(t *testing.T) {
 			if !w.span.Holds(written) {
 				continue
 			}
-			if told++; w.sub.Due() != ts {
+			if told++; w.sub.Due() != ts || w.sub.Told() != ts {
 				t.Fatalf("the subscription to %v was not told of %x", w.span, written)
 			}
 		}
 	}
 	if told < 1000 {
 		t.Errorf("only %d writes met a subscription", told)
+	}
+}
+
+func TestAProdWakesAWatchButTellsOfNoWrite(t *testing.T) {
+	hub := feed.NewHub()
+	sub, cancel := hub.Subscribe(kvpb.Point([]byte("k")))
+	defer cancel()
+	hub.ProdAll(new(kvpb.Span), 7)
+	if len(sub.News) != 1 || sub.Due() != 7 || sub.Told() != 0 {
+		t.Errorf("it has %d news, is due at %v and was told of %v", len(sub.News), sub.Due(), sub.Told())
 	}
 }

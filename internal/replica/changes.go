@@ -90,7 +90,7 @@ func (r *Replica) announce(before *peerpb.RangeState, writes []state.Write) {
 // one to hear of its changes.
 func (r *Replica) alertWatches() {
 	if d := r.Descriptor(); mvcc.Space(d.Space) == state.UserSpace {
-		r.store.Hub.TellAll(d.Span(), r.store.Clock.Last())
+		r.store.Hub.ProdAll(d.Span(), r.store.Clock.Last())
 	}
 }
 
@@ -127,7 +127,7 @@ func (r *Replica) Changes(ctx context.Context, read *peerpb.Read, sub *feed.Subs
 		final = r.Closed(keys)
 	}
 	// Each write is announced before it is final, and a snapshot before it is installed.
-	unwritten := sub != nil && sub.Due() <= hlc.Timestamp(read.From)
+	unwritten := sub != nil && sub.Told() <= hlc.Timestamp(read.From)
 	return r.changes(read, max(min(to, final), hlc.Timestamp(read.From)), unwritten)
 }
 

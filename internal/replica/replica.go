@@ -194,8 +194,9 @@ func (r *Replica) observe() {
 	r.term, r.commit = term, status.GetCommit()
 	if r.leader.Swap(status.Lead) != status.Lead {
 		r.rouse()
-		r.notify()
-		r.alertWatches()
+		if r.notify(); status.Lead == 0 {
+			r.alertWatches()
+		}
 	}
 	if r.tenure != nil {
 		r.tenure.level = false
