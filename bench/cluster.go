@@ -143,6 +143,8 @@ func (c *cluster) stop() error {
 type usage struct {
 	cpuSeconds    float64
 	residentBytes int
+	// sentBytes is all that crosses loopback: between servers, and to and from clients.
+	sentBytes uint64
 }
 
 func (c *cluster) usage() (total usage, err error) {
@@ -158,5 +160,11 @@ func (c *cluster) usage() (total usage, err error) {
 		total.cpuSeconds += stat.CPUTime()
 		total.residentBytes += stat.ResidentMemory()
 	}
-	return total, nil
+	self, err := procfs.Self()
+	if err != nil {
+		return usage{}, err
+	}
+	devices, err := self.NetDev()
+	total.sentBytes = devices["lo"].TxBytes
+	return total, err
 }

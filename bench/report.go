@@ -39,7 +39,7 @@ func writeTable(out io.Writer, rows []row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	text := "workload\tsystem\trate/s\tp50 ms\tp99 ms\tmax ms\tCPU µs/op\tmemory MB\terrors\tratio\t\n"
+	text := "workload\tsystem\trate/s\tp50 ms\tp99 ms\tmax ms\tCPU µs/op\tnetwork B/op\tmemory MB\terrors\tratio\t\n"
 	for _, r := range rows {
 		text += tableLine(r.Workload, tidemark, r.Tidemark, r.Ratio) + tableLine(r.Workload, etcd, r.Etcd, 0)
 	}
@@ -54,8 +54,8 @@ func tableLine(workload string, sys *system, r *result, ratio float64) string {
 	if r == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s\t%s\t%.0f\t%.2f\t%.2f\t%.0f\t%.1f\t%.0f\t%d\t%s\t%s\n",
-		workload, sys.name, r.Rate, r.MedianMS, r.P99MS, r.LongestMS, r.CPUPerOpUS, r.MemoryMB, r.Errors,
+	return fmt.Sprintf("%s\t%s\t%.0f\t%.2f\t%.2f\t%.0f\t%.1f\t%.0f\t%.0f\t%d\t%s\t%s\n",
+		workload, sys.name, r.Rate, r.MedianMS, r.P99MS, r.LongestMS, r.CPUPerOpUS, r.BytesPerOp, r.MemoryMB, r.Errors,
 		unlessZero("%.2f×", ratio),
 		strings.TrimSpace(unlessZero("reported p99 %.0f ms ", r.ReportedP99MS)+unlessZero("under %.0f puts/s", r.BesideRate)))
 }

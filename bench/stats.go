@@ -64,6 +64,7 @@ type result struct {
 	P99MS         float64 `json:"p99_ms"`
 	LongestMS     float64 `json:"max_ms"`
 	CPUPerOpUS    float64 `json:"cpu_us_per_op"`
+	BytesPerOp    float64 `json:"network_bytes_per_op"`
 	MemoryMB      float64 `json:"memory_mb"`
 	Errors        int     `json:"errors"`
 	ReportedP99MS float64 `json:"reported_staleness_p99_ms,omitzero"`
@@ -72,12 +73,14 @@ type result struct {
 
 // newResult needs at least one operation to have succeeded.
 func newResult(measured, beside outcome, used usage) result {
+	operations := measured.count() + beside.count()
 	return result{
 		Rate:          measured.rate(),
 		MedianMS:      milliseconds(percentile(measured.latencies, 50)),
 		P99MS:         milliseconds(percentile(measured.latencies, 99)),
 		LongestMS:     milliseconds(measured.longest),
-		CPUPerOpUS:    used.cpuSeconds * 1e6 / (measured.count() + beside.count()),
+		CPUPerOpUS:    used.cpuSeconds * 1e6 / operations,
+		BytesPerOp:    float64(used.sentBytes) / operations,
 		MemoryMB:      float64(used.residentBytes) / 1e6,
 		Errors:        measured.errors,
 		ReportedP99MS: milliseconds(percentile(measured.reported, 99)),
@@ -112,6 +115,7 @@ func summarize(runs []result) *result {
 		P99MS:         median(func(r result) float64 { return r.P99MS }),
 		LongestMS:     median(func(r result) float64 { return r.LongestMS }),
 		CPUPerOpUS:    median(func(r result) float64 { return r.CPUPerOpUS }),
+		BytesPerOp:    median(func(r result) float64 { return r.BytesPerOp }),
 		MemoryMB:      median(func(r result) float64 { return r.MemoryMB }),
 		ReportedP99MS: median(func(r result) float64 { return r.ReportedP99MS }),
 		BesideRate:    median(func(r result) float64 { return r.BesideRate }),

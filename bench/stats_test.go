@@ -18,8 +18,8 @@ func TestResultOfKnownLatencies(t *testing.T) {
 	b.record(time.Second, errors.New("timed out"))
 	a.add(b)
 
-	got := newResult(outcome{tally: a, elapsed: 2 * time.Second, weight: 10}, outcome{}, usage{cpuSeconds: 0.5, residentBytes: 3e6})
-	want := result{Rate: 500, MedianMS: 50, P99MS: 99, LongestMS: 1000, CPUPerOpUS: 500, MemoryMB: 3, Errors: 2}
+	got := newResult(outcome{tally: a, elapsed: 2 * time.Second, weight: 10}, outcome{}, usage{cpuSeconds: 0.5, residentBytes: 3e6, sentBytes: 7000})
+	want := result{Rate: 500, MedianMS: 50, P99MS: 99, LongestMS: 1000, CPUPerOpUS: 500, BytesPerOp: 7, MemoryMB: 3, Errors: 2}
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -84,7 +84,7 @@ func (t trial) run(ctx context.Context) (_ result, err error) {
 	return newResult(measured, beside, used), nil
 }
 
-// measure applies the loads. Of the usage, CPU is the window's, and memory is at its end.
+// measure applies the loads. Of the usage, memory is at the window's end, and the rest is over it.
 func (t trial) measure(ctx context.Context, c *cluster) (measured, beside outcome, used usage, err error) {
 	runtime.GC() // so that no run pays for the garbage of the last
 	w := newWindow(t.options.durationOf(t.workload))
@@ -121,6 +121,7 @@ func (t trial) measure(ctx context.Context, c *cluster) (measured, beside outcom
 	if err = group.Wait(); err == nil {
 		used, err = c.usage()
 		used.cpuSeconds -= before.cpuSeconds
+		used.sentBytes -= before.sentBytes
 	}
 	return measured, beside, used, err
 }
