@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func contentsOf(fs vfs.FS, path string) []byte {
 
 func overwrite(fs vfs.FS, path string, data []byte) {
 	file := must(fs.Create(path, vfs.WriteCategoryUnspecified))
-	must(file.Write(data))
+	must(file.Write(slices.Clone(data))) // a vfs.File may change what it is given
 	must(0, file.Close())
 }
 
@@ -45,7 +46,7 @@ func TestAManifestMayBeTornButNotDamaged(t *testing.T) {
 	must(0, db.Close())
 	sound := contentsOf(fs, path)
 	for at := range sound {
-		damaged := append([]byte{}, sound...)
+		damaged := slices.Clone(sound)
 		damaged[at] ^= 0x10
 		overwrite(fs, path, damaged)
 		if err := checkManifest(fs, "data"); errors.Is(err, disk.ErrCorrupt) != (at < last) {
