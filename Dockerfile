@@ -1,5 +1,5 @@
-# Any image with Go 1.26 or later will do. It needs no shell.
-ARG BUILDER=golang:1.26
+# Any image with Go 1.27 or later will do. It needs no shell.
+ARG BUILDER=golang:1.27
 
 FROM ${BUILDER} AS build
 # WORKDIR makes the directory that is copied below as each mount point.

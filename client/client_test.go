@@ -139,7 +139,7 @@ func TestPaging(t *testing.T) {
 }
 
 func TestLinksNeitherPebbleNorRaft(t *testing.T) {
-	for _, dependency := range strings.Fields(string(must(exec.Command("go", "list", "-deps", ".").Output())(t))) {
+	for dependency := range strings.FieldsSeq(string(must(exec.Command("go", "list", "-deps", ".").Output())(t))) {
 		if strings.Contains(dependency, "pebble") || strings.Contains(dependency, "raft") {
 			t.Errorf("the client links %s", dependency)
 		}

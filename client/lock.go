@@ -37,12 +37,12 @@ func (f Fence) String() string { return fmt.Sprintf("%s:%d", f.Lock, f.Token) }
 
 // ParseFence reads NAME:TOKEN.
 func ParseFence(text string) (Fence, error) {
-	i := strings.LastIndexByte(text, ':')
-	token, err := strconv.ParseUint(text[i+1:], 10, 64)
-	if i < 1 || err != nil || token == 0 {
+	name, digits, _ := strings.CutLast(text, ":")
+	token, err := strconv.ParseUint(digits, 10, 64)
+	if name == "" || err != nil || token == 0 {
 		return Fence{}, invalid("a fence is a lock's name, a colon and a token from 1 up, and %q is not", text)
 	}
-	return Fence{text[:i], token}, nil
+	return Fence{name, token}, nil
 }
 
 // Lock is a grant that is renewed in the background until [Lock.Unlock].

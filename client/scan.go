@@ -125,7 +125,7 @@ func (c *Client) Count(ctx context.Context, span Span, options ...ReadOption) (c
 	}
 	scan := s.scanRequest(span)
 	scan.CountOnly, scan.StopAtLimit = true, false
-	p, limit := pager{exchange: exchange{req: kvpb.Request{Scan: scan}}, start: scan.Span.Start}, cmp.Or(scan.Limit, math.MaxUint64)
+	p, limit := pager{req: kvpb.Request{Scan: scan}, start: scan.Span.Start}, cmp.Or(scan.Limit, math.MaxUint64)
 	for {
 		scan.Limit = min(limit-count, countPage)
 		got, err := c.nextPage(ctx, &s, &p)

@@ -211,8 +211,7 @@ func (c *cluster) step() {
 			}
 		}
 	}
-	time.Sleep(tickInterval)
-	synctest.Wait()
+	synctest.Sleep(tickInterval)
 }
 
 func (c *cluster) run(d time.Duration) {

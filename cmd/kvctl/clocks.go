@@ -32,7 +32,7 @@ type clockJSON struct {
 }
 
 func (a *app) clocks(ctx context.Context, _ []string) error {
-	clocks, err := timed(ctx, a, a.client.Clocks)
+	clocks, err := a.timed(ctx, a.client.Clocks)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ The command waits for as long as that takes. Interrupting it does not stop the w
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			node, shown := args[0], uint32(0)
 			for {
-				status, err := timed(ctx, a, func(ctx context.Context) (*kvpb.DecommissionResponse, error) {
+				status, err := a.timed(ctx, func(ctx context.Context) (*kvpb.DecommissionResponse, error) {
 					return a.client.Decommission(ctx, node)
 				})
 				if err != nil {

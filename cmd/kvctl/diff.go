@@ -45,7 +45,7 @@ func (a *app) eachChange(ctx context.Context, span client.Span, from hlc.Timesta
 	diff := func(ctx context.Context, span client.Span, options ...client.Option) iter.Seq2[client.Change, error] {
 		return a.client.Diff(ctx, span, from, options...)
 	}
-	return stream(ctx, a, diff, span, options, a.saveRead, show)
+	return a.stream(ctx, diff, span, options, a.saveRead, show)
 }
 
 func (a *app) printChange(c client.Change) (err error) {

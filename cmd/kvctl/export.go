@@ -44,9 +44,9 @@ func (a *app) export(ctx context.Context, f exportFlags, args []string) error {
 	}
 	return a.readAt(ctx, f.at, nil, func(options []client.Option) error {
 		if f.history {
-			return stream(ctx, a, a.client.History, span, options, a.saveRead, show)
+			return a.stream(ctx, a.client.History, span, options, a.saveRead, show)
 		}
-		return stream(ctx, a, a.client.Scan, span, options, a.saveRead, func(item client.Item) error {
+		return a.stream(ctx, a.client.Scan, span, options, a.saveRead, func(item client.Item) error {
 			return show(client.Version{Key: item.Key, Value: item.Value, Timestamp: item.Timestamp, Expires: item.Expires})
 		})
 	})

@@ -29,7 +29,7 @@ values stay. History older than the retention is collected without this.`,
 			var freed uint64
 			for key, more := "", true; more && err == nil; more = key != "" {
 				var r *kvpb.CollectResponse
-				r, err = timed(ctx, a, func(ctx context.Context) (*kvpb.CollectResponse, error) { return a.client.Collect(ctx, key, ts) })
+				r, err = a.timed(ctx, func(ctx context.Context) (*kvpb.CollectResponse, error) { return a.client.Collect(ctx, key, ts) })
 				key, freed = string(r.GetSpan().GetEnd()), freed+r.GetBytes()
 			}
 			if err != nil {

@@ -70,7 +70,7 @@ func (g *getter) run(ctx context.Context, args []string) error {
 			return g.printKey(ctx, span.Start, options)
 		}
 		options = addIf(addIf(g.limit.addTo(options), g.reverse, client.Reverse()), g.keysOnly, client.KeysOnly())
-		return stream(ctx, g.app, g.client.Scan, span, options, g.served, g.printItem)
+		return g.stream(ctx, g.client.Scan, span, options, g.served, g.printItem)
 	})
 }
 

@@ -43,7 +43,7 @@ func (a *app) history(ctx context.Context, f historyFlags, args []string) error 
 	if options, err = a.withTime(ctx, options, client.To, f.to); err != nil {
 		return err
 	}
-	return stream(ctx, a, a.client.History, span, options, a.saveRead, func(v client.Version) error {
+	return a.stream(ctx, a.client.History, span, options, a.saveRead, func(v client.Version) error {
 		if a.format == jsonFormat {
 			return a.printVersionJSON(v)
 		}

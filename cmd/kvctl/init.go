@@ -15,7 +15,7 @@ of them answers and none belongs to a cluster, so it is safe to repeat.`,
 		Example: "  kvctl init -e 127.0.0.1:7420",
 		Args:    operands(0, 0),
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
-			done, err := timed(ctx, a, a.client.Init)
+			done, err := a.timed(ctx, a.client.Init)
 			if err != nil {
 				return err
 			}

@@ -17,7 +17,7 @@ func (a *app) locksCommand() *cobra.Command {
 		Example: "  kvctl locks",
 		Args:    operands(0, 0),
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
-			held, err := timed(ctx, a, a.client.Locks)
+			held, err := a.timed(ctx, a.client.Locks)
 			if err != nil {
 				return err
 			}

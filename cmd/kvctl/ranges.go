@@ -33,7 +33,7 @@ type rangeJSON struct {
 }
 
 func (a *app) ranges(ctx context.Context, _ []string) error {
-	list, err := timed(ctx, a, a.client.Ranges)
+	list, err := a.timed(ctx, a.client.Ranges)
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func (a *app) readAt(ctx context.Context, at timeFlag, options []client.Option, 
 	if err = read(options); !errors.Is(err, client.ErrTimestampRefused) {
 		return err
 	}
-	now, nowErr := timed(ctx, a, a.client.Now)
+	now, nowErr := a.timed(ctx, a.client.Now)
 	if wait := ts.Sub(now); nowErr == nil && wait > 0 && wait <= kvpb.MaxAhead {
 		if err = rpc.Sleep(ctx, wait); err == nil {
 			err = read(options)
@@ -80,8 +80,8 @@ type paged[T any] func(context.Context, client.Span, ...client.Option) iter.Seq2
 
 // stream prints each result of a read. Before the first, or at the end if there
 // is none, it passes how the read was served to served.
-func stream[T any](
-	ctx context.Context, a *app, read paged[T], span client.Span, options []client.Option,
+func (a *app) stream[T any](
+	ctx context.Context, read paged[T], span client.Span, options []client.Option,
 	served func(client.ReadInfo) error, show func(T) error,
 ) error {
 	var info client.ReadInfo

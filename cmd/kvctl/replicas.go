@@ -37,5 +37,5 @@ func (a *app) replicasCommand() *cobra.Command {
 }
 
 func (a *app) configure(ctx context.Context, given *kvpb.Settings) (*kvpb.Settings, error) {
-	return timed(ctx, a, func(ctx context.Context) (*kvpb.Settings, error) { return a.client.Configure(ctx, given) })
+	return a.timed(ctx, func(ctx context.Context) (*kvpb.Settings, error) { return a.client.Configure(ctx, given) })
 }

@@ -151,7 +151,7 @@ func (a *app) connected(action func(ctx context.Context, args []string) error) f
 }
 
 // timed makes one call within the timeout.
-func timed[T any](ctx context.Context, a *app, call func(context.Context) (T, error)) (T, error) {
+func (a *app) timed[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	return call(ctx)

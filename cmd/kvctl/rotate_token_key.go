@@ -16,7 +16,7 @@ their guarantees, but can no longer move a clock.`,
 		Example: "  kvctl rotate-token-key",
 		Args:    operands(0, 0),
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
-			done, err := timed(ctx, a, a.client.RotateTokenKey)
+			done, err := a.timed(ctx, a.client.RotateTokenKey)
 			if err != nil {
 				return err
 			}

@@ -22,7 +22,7 @@ func (a *app) splitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			done, err := timed(ctx, a, func(ctx context.Context) (*kvpb.SplitResponse, error) { return a.client.Split(ctx, key) })
+			done, err := a.timed(ctx, func(ctx context.Context) (*kvpb.SplitResponse, error) { return a.client.Split(ctx, key) })
 			if err != nil {
 				return err
 			}

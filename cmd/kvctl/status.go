@@ -35,7 +35,7 @@ type nodeJSON struct {
 }
 
 func (a *app) status(ctx context.Context, _ []string) error {
-	status, err := timed(ctx, a, a.client.Status)
+	status, err := a.timed(ctx, a.client.Status)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (t *timeFlag) Set(s string) (err error) {
 // relative times of a command count from one moment.
 func (a *app) now(ctx context.Context) (now hlc.Timestamp, err error) {
 	if a.present == 0 {
-		a.present, err = timed(ctx, a, a.client.Now)
+		a.present, err = a.timed(ctx, a.client.Now)
 	}
 	return a.present, err
 }

@@ -21,7 +21,7 @@ func (a *app) transferCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			done, err := timed(ctx, a, func(ctx context.Context) (*kvpb.TransferResponse, error) {
+			done, err := a.timed(ctx, func(ctx context.Context) (*kvpb.TransferResponse, error) {
 				return a.client.Transfer(ctx, key, args[1])
 			})
 			if err != nil {

@@ -107,7 +107,7 @@ func (s *script) quiet(writes bool, do func(context.Context) error) step {
 		if s.writes = s.writes || writes; s.earlier != nil {
 			return okRow, nil
 		}
-		return timed(ctx, s.app, func(ctx context.Context) (row, error) { return okRow, do(ctx) })
+		return s.timed(ctx, func(ctx context.Context) (row, error) { return okRow, do(ctx) })
 	}
 }
 
@@ -116,7 +116,7 @@ func (s *script) expect(condition client.Condition) step {
 }
 
 func (s *script) begin(ctx context.Context) (row, error) {
-	ts, err := timed(ctx, s.app, s.tx.Timestamp)
+	ts, err := s.timed(ctx, s.tx.Timestamp)
 	return row{struct {
 		Timestamp hlc.Timestamp `json:"ts"`
 	}{ts}, []string{"began at " + ts.String()}}, err
@@ -138,7 +138,7 @@ func newItemRow(item client.Item, found bool) (itemJSON, string) {
 }
 
 func (s *script) get(ctx context.Context, key string) (row, error) {
-	item, err := timed(ctx, s.app, func(ctx context.Context) (client.Item, error) { return s.tx.Get(ctx, key) })
+	item, err := s.timed(ctx, func(ctx context.Context) (client.Item, error) { return s.tx.Get(ctx, key) })
 	if err != nil && !errors.Is(err, client.ErrNotFound) {
 		return row{}, err
 	}

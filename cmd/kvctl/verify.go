@@ -34,7 +34,7 @@ type checksumJSON struct {
 func (a *app) verify(ctx context.Context, _ []string) error {
 	bad := 0
 	for next := (&kvpb.VerifyRequest{System: true}); next != nil; {
-		r, err := timed(ctx, a, func(ctx context.Context) (*kvpb.VerifyResponse, error) { return a.client.Verify(ctx, next) })
+		r, err := a.timed(ctx, func(ctx context.Context) (*kvpb.VerifyResponse, error) { return a.client.Verify(ctx, next) })
 		if errors.Is(err, client.ErrUnavailable) {
 			return fmt.Errorf("could not compare the range at %s: %v", quote(string(next.Key)), err) // not wrapped, for exit code 1
 		} else if err != nil {

@@ -16,7 +16,7 @@ type kvService struct {
 }
 
 // unary answers a plain call as a stream's would be, but with more patience.
-func unary[T any](ctx context.Context, n *Node, req *kvpb.Request, pick func(*kvpb.Response) *T) (*T, error) {
+func (n *Node) unary[T any](ctx context.Context, req *kvpb.Request, pick func(*kvpb.Response) *T) (*T, error) {
 	m, err := n.joined()
 	if err != nil {
 		return nil, err
@@ -35,43 +35,43 @@ func unary[T any](ctx context.Context, n *Node, req *kvpb.Request, pick func(*kv
 }
 
 func (s kvService) Get(ctx context.Context, req *kvpb.GetRequest) (*kvpb.GetResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Get: req}, (*kvpb.Response).GetGet)
+	return s.n.unary(ctx, &kvpb.Request{Get: req}, (*kvpb.Response).GetGet)
 }
 
 func (s kvService) GetMany(ctx context.Context, req *kvpb.GetManyRequest) (*kvpb.GetManyResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{GetMany: req}, (*kvpb.Response).GetGetMany)
+	return s.n.unary(ctx, &kvpb.Request{GetMany: req}, (*kvpb.Response).GetGetMany)
 }
 
 func (s kvService) Commit(ctx context.Context, req *kvpb.CommitRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Commit: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Commit: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Scan(ctx context.Context, req *kvpb.ScanRequest) (*kvpb.ScanResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Scan: req}, (*kvpb.Response).GetScan)
+	return s.n.unary(ctx, &kvpb.Request{Scan: req}, (*kvpb.Response).GetScan)
 }
 
 func (s kvService) History(ctx context.Context, req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{History: req}, (*kvpb.Response).GetHistory)
+	return s.n.unary(ctx, &kvpb.Request{History: req}, (*kvpb.Response).GetHistory)
 }
 
 func (s kvService) Diff(ctx context.Context, req *kvpb.HistoryRequest) (*kvpb.HistoryResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Diff: req}, (*kvpb.Response).GetHistory)
+	return s.n.unary(ctx, &kvpb.Request{Diff: req}, (*kvpb.Response).GetHistory)
 }
 
 func (s kvService) Revert(ctx context.Context, req *kvpb.RevertRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Revert: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Revert: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Lock(ctx context.Context, req *kvpb.LockRequest) (*kvpb.LockResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Lock: req}, (*kvpb.Response).GetLock)
+	return s.n.unary(ctx, &kvpb.Request{Lock: req}, (*kvpb.Response).GetLock)
 }
 
 func (s kvService) Unlock(ctx context.Context, req *kvpb.UnlockRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Unlock: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Unlock: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Locks(ctx context.Context, req *kvpb.LocksRequest) (*kvpb.LocksResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Locks: req}, (*kvpb.Response).GetLocks)
+	return s.n.unary(ctx, &kvpb.Request{Locks: req}, (*kvpb.Response).GetLocks)
 }
 
 func (s kvService) Watch(req *kvpb.WatchRequest, stream kvpb.KV_WatchServer) error {
@@ -83,23 +83,23 @@ func (s kvService) Watch(req *kvpb.WatchRequest, stream kvpb.KV_WatchServer) err
 }
 
 func (s kvService) Put(ctx context.Context, req *kvpb.PutRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Put: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Put: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Delete(ctx context.Context, req *kvpb.DeleteRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Delete: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Delete: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Increment(ctx context.Context, req *kvpb.IncrementRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Increment: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Increment: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Import(ctx context.Context, req *kvpb.ImportRequest) (*kvpb.WriteResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Import: req}, (*kvpb.Response).GetWrite)
+	return s.n.unary(ctx, &kvpb.Request{Import: req}, (*kvpb.Response).GetWrite)
 }
 
 func (s kvService) Now(ctx context.Context, req *kvpb.NowRequest) (*kvpb.NowResponse, error) {
-	return unary(ctx, s.n, &kvpb.Request{Now: req}, (*kvpb.Response).GetNow)
+	return s.n.unary(ctx, &kvpb.Request{Now: req}, (*kvpb.Response).GetNow)
 }
 
 func (s kvService) Batch(stream kvpb.KV_BatchServer) error {

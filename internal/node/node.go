@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,8 +130,8 @@ func (n *Node) listen(address string) (net.Listener, error) {
 }
 
 func (n *Node) close() (err error) {
-	for i := len(n.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, n.closers[i]())
+	for _, closer := range slices.Backward(n.closers) {
+		err = errors.Join(err, closer())
 	}
 	return err
 }

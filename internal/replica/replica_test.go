@@ -512,8 +512,7 @@ func TestARangeWithoutAMajorityDoesNotPinTheLog(t *testing.T) {
 		for i := range uint64(2 * catchUpFactor) { // as the node's other ranges would
 			s.check(s.store.log.Append([]raftlog.Update{{Group: 7, Entries: []*raftpb.Entry{{Index: new(i + 1), Term: new(uint64(1)), Data: make([]byte, s.store.LogBytes)}}}}))
 		}
-		time.Sleep(2 * truncateInterval)
-		synctest.Wait()
+		synctest.Sleep(2 * truncateInterval)
 		entries, err := s.store.log.Group(s.r.group).Entries(3, 4, 1<<20)
 		if size := s.store.log.Size(); size > catchUpFactor*s.store.LogBytes || err != nil || !bytes.Contains(entries[0].Data, []byte("stuck")) {
 			s.Fatalf("the log has %d bytes, and its entry is %v, %v", size, entries, err)

@@ -9,14 +9,12 @@
 package peerpb
 
 import (
+	kvpb "github.com/tidemark-kv/tidemark/rpc/kvpb"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-
-	kvpb "github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
 const (

@@ -10,12 +10,10 @@ package peerpb
 
 import (
 	context "context"
-
+	kvpb "github.com/tidemark-kv/tidemark/rpc/kvpb"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
-
-	kvpb "github.com/tidemark-kv/tidemark/rpc/kvpb"
 )
 
 // This is a compile-time assertion to ensure that this generated file

@@ -75,7 +75,7 @@ func (c *cluster) startFollowerReads(writers *sessionTraffic) *followerTraffic {
 		for _, bound := range []time.Duration{0, time.Second / 2, time.Hour} {
 			tr.repeat(func(rng *rand.Rand) error {
 				tr.think(rng)
-				read := followerRead{Read: check.Read{Bound: bound}}
+				read := followerRead{Bound: bound}
 				first := rng.IntN(len(writers.sessions) - keysPerScan)
 				for _, s := range writers.sessions[first : first+pick(rng, []int{1, keysPerScan})] {
 					read.keys = append(read.keys, s.key)

@@ -83,7 +83,7 @@ func VersionOf(item client.Item, err error) (check.Version, error) {
 
 // EntryOf returns a version as the checkers take it.
 func EntryOf(v client.Version) (entry check.Entry, err error) {
-	entry = check.Entry{Key: v.Key, Version: check.Version{Timestamp: v.Timestamp}, Expires: v.Expires}
+	entry = check.Entry{Key: v.Key, Timestamp: v.Timestamp, Expires: v.Expires}
 	if !v.Deleted {
 		entry.Value, err = decode(v.Value)
 	}

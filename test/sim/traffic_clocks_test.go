@@ -15,7 +15,7 @@ import (
 func (w worker) readClock(ctx context.Context, node int, name string, machine *Clock) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	r := reading{Node: node, period: period{Start: time.Since(w.began)}}
+	r := reading{Node: node, Start: time.Since(w.began)}
 	status, err := w.kv.Status(ctx)
 	if err != nil {
 		return false, err
