@@ -1,10 +1,11 @@
 package e2e
 
 import (
+	"archive/tar"
+	"compress/bzip2"
 	"encoding/json"
-	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,15 +13,15 @@ import (
 )
 
 // apiAdditions returns the pkg lines of one of Go's api files, as input for import.
-func apiAdditions(t *testing.T, path string) string {
+func apiAdditions(t *testing.T, name string, file io.Reader) string {
 	t.Helper()
-	text, err := os.ReadFile(path)
+	text, err := io.ReadAll(file)
 	must(t, err)
 	var lines strings.Builder
 	encoder := json.NewEncoder(&lines)
 	for line := range strings.SplitSeq(string(text), "\n") {
 		if strings.HasPrefix(line, "pkg ") {
-			must(t, encoder.Encode(map[string]string{"key": line, "value": filepath.Base(path)}))
+			must(t, encoder.Encode(map[string]string{"key": line, "value": name}))
 		}
 	}
 	return lines.String()
@@ -28,29 +29,26 @@ func apiAdditions(t *testing.T, path string) string {
 
 // It is not parallel, since the imports take all the processor time that they can get.
 func TestTheHistoryOfGosAPISurvivesANode(t *testing.T) {
-	code, goroot := runToEnd(t, command("go", "env", "GOROOT"))
-	if code != 0 {
-		t.Fatalf("go env exited with %d", code)
-	}
-	dir := filepath.Join(strings.TrimSpace(goroot), "api")
-	files, err := filepath.Glob(filepath.Join(dir, "go1*.txt"))
+	archive, err := os.Open("testdata/go-api.tar.bz2")
 	must(t, err)
+	defer func() { must(t, archive.Close()) }()
+	files := tar.NewReader(bzip2.NewReader(archive))
 
 	c := startCluster(t, 3)
 	released, total := map[string]hlc.Timestamp{}, 0
-	for minor := range files {
-		release := strings.TrimSuffix(fmt.Sprint("go1.", minor), ".0")
+	for header, err := files.Next(); err != io.EOF; header, err = files.Next() {
+		must(t, err)
 		var result struct {
 			Imported int           `json:"imported"`
 			TS       hlc.Timestamp `json:"ts"`
 		}
-		output := c.nodes[minor%len(c.nodes)].kvctl(apiAdditions(t, filepath.Join(dir, release+".txt")), "import", "-", "-w", "json")
+		output := c.nodes[len(released)%len(c.nodes)].kvctl(apiAdditions(t, header.Name, files), "import", "-", "-w", "json")
 		must(t, json.Unmarshal([]byte(output), &result))
-		released[release], total = result.TS, total+result.Imported
+		released[strings.TrimSuffix(header.Name, ".txt")], total = result.TS, total+result.Imported
 	}
 	t.Logf("imported %d lines of %d releases", total, len(released))
 	if total < 150_000 {
-		t.Fatalf("%s has only %d pkg lines", dir, total)
+		t.Fatalf("the archive has only %d pkg lines", total)
 	}
 
 	victim := c.leader()
