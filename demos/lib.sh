@@ -119,6 +119,7 @@ for node in n1 n2 n3; do
 	eval "container_$node=\$id"
 done
 await whole
-await capture n1 transfer "$key" n1
+# A move that balancing has already ordered can undo the first transfer.
+for _ in 1 2; do await capture n1 transfer "$key" n1; done
 trap finish EXIT
 trap 'exit 1' HUP INT PIPE TERM
